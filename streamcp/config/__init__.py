@@ -1,0 +1,1 @@
+"""Typed settings, and the YAML file that they come from."""

@@ -1,0 +1,224 @@
+"""The settings of one monitor. Field docstrings feed the JSON Schema and the reference page."""
+
+from fractions import Fraction
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from streamcp.config.values import Duration, FieldPath, Probability, Section, TopicName
+from streamcp.core import ranks
+from streamcp.core.labels import spelling
+
+LARGEST_WINDOW = 10_000_000
+
+
+class Fields(Section):
+    """Where each value sits in an event. A dotted path reaches a nested value."""
+
+    score: FieldPath = "score"
+    """The detector's score."""
+    label: FieldPath = "label"
+    """Negative, positive, or absent. With `prediction_sets`, the true class."""
+    timestamp: FieldPath = "timestamp"
+    """When the event was scored. Without it, the Kafka record's timestamp is used."""
+    threshold: FieldPath = "threshold"
+    """The threshold that the scorer used for this event, if it says."""
+    label_probability: FieldPath = "label_probability"
+    """The chance that this event would be labelled, if events are not labelled uniformly."""
+    probabilities: FieldPath = "probabilities"
+    """With `prediction_sets`: an object of class to probability, or a list."""
+
+
+class LabelWords(Section):
+    """Labels to accept besides 0/1 and false/true, in any letter case."""
+
+    negative: tuple[str | int | bool, ...] = ()
+    """Labels that mean there was nothing to detect, such as `ham`."""
+    positive: tuple[str | int | bool, ...] = ()
+    """Labels that mean there was, such as `spam`."""
+
+    @model_validator(mode="after")
+    def _apart(self) -> Self:
+        if both := set(map(spelling, self.negative)) & set(map(spelling, self.positive)):
+            raise ValueError(f"{min(both)!r} is listed as both negative and positive")
+        return self
+
+
+class Input(Section):
+    """Where events come from, and what they mean."""
+
+    topic: TopicName
+    """The topic of scored events."""
+    group_by: Annotated[tuple[FieldPath, ...], Field(max_length=8)] = ()
+    """Fields whose every combination of values gets a threshold of its own."""
+    fields: Fields = Fields()
+    labels: LabelWords = LabelWords()
+    alarm_when: Literal["above", "below"] = "above"
+    """`below` is for scores where low is suspicious, such as likelihoods and similarities."""
+    audit_floor: Annotated[float, Field(gt=0, le=1)] | None = None
+    """The smallest `label_probability` that events can carry. By default, the smallest seen."""
+    max_clock_skew: Duration = 3600.0
+    """Events stamped further than this into the future are rejected. Half of `window.max_age`
+    applies if that is less."""
+
+
+class Target(Section):
+    """What the threshold promises. Set exactly one of `alpha`, `per_hour` and `recall`."""
+
+    alpha: Probability | None = None
+    """The share of negatives that may raise an alarm."""
+    per_hour: Annotated[float, Field(gt=0)] | None = None
+    """False alarms allowed per hour in each group. Needs `negatives_per_hour`."""
+    negatives_per_hour: Annotated[float, Field(gt=0)] | Literal["stream"] | None = None
+    """Each group's real traffic: a number, or `stream` if the topic carries all of it."""
+    recall: Probability | None = None
+    """The share of positives that must raise an alarm. The window then holds positives."""
+    confidence: Probability | None = None
+    """Meet the target with this probability for each threshold, rather than on average."""
+    guard: bool = True
+    """Tighten the threshold while errors run beyond the budget."""
+    borrow: bool = False
+    """Lend the threshold of all groups pooled to a group that has too little data."""
+    prediction_sets: Literal["marginal", "per_class"] | None = None
+    """Calibrate multi-class prediction sets that miss the true class at rate `alpha`."""
+
+    @property
+    def exact_alpha(self) -> Fraction | None:
+        """The error rate allowed, or None if it follows the traffic on the stream."""
+        if self.alpha is not None:
+            return ranks.as_typed(self.alpha)
+        if self.recall is not None:
+            return 1 - ranks.as_typed(self.recall)
+        if self.per_hour is not None and isinstance(self.negatives_per_hour, float):
+            return ranks.as_typed(self.per_hour) / ranks.as_typed(self.negatives_per_hour)
+        return None
+
+    @model_validator(mode="after")
+    def _one_promise(self) -> Self:
+        given = [key for key in ("alpha", "per_hour", "recall") if getattr(self, key) is not None]
+        if len(given) != 1:
+            found = " and ".join(given) or "none"
+            raise ValueError(f"set exactly one of alpha, per_hour and recall; found {found}")
+        if self.per_hour is not None and self.negatives_per_hour is None:
+            raise ValueError(
+                "per_hour needs a source for the rate: set negatives_per_hour to a number, "
+                "or to 'stream' if the topic carries all traffic"
+            )
+        if self.per_hour is None and self.negatives_per_hour is not None:
+            raise ValueError("negatives_per_hour is only used with per_hour")
+        if (self.exact_alpha or 0) >= 1:
+            raise ValueError("per_hour must be less than negatives_per_hour")
+        if self.prediction_sets and self.alpha is None:
+            raise ValueError(f"prediction_sets needs alpha, not {given[0]}")
+        if self.borrow and (self.prediction_sets or self.negatives_per_hour == "stream"):
+            raise ValueError("borrow cannot be used with prediction_sets or a rate from the stream")
+        return self
+
+
+class Window(Section):
+    """The samples that a threshold is computed from."""
+
+    size: Annotated[int, Field(ge=1, le=LARGEST_WINDOW)] = 10_000
+    """The newest samples kept per group, by event time."""
+    max_age: Duration | None = None
+    """Also drop samples this much older than the group's newest."""
+    history: Annotated[int, Field(ge=1, le=LARGEST_WINDOW)] = 50_000
+    """Past thresholds kept per group to judge late labels: 34 days at one change a minute."""
+
+
+class Recalibrate(Section):
+    """When thresholds are recomputed. Set one of the two; the default is `every: 1m`."""
+
+    every: Annotated[Duration, Field(ge=0.1)] | None = None
+    """On the clock, whether or not events arrive."""
+    every_events: Annotated[int, Field(ge=1, le=10**12)] | None = None
+    """After this many events, counted per group."""
+
+    @property
+    def period(self) -> float | None:
+        """Seconds between recalibrations, or None if they go by count."""
+        return None if self.every_events else self.every or 60.0
+
+    @model_validator(mode="after")
+    def _one_schedule(self) -> Self:
+        if self.every is not None and self.every_events is not None:
+            raise ValueError("set every or every_events, not both")
+        return self
+
+
+class Drift(Section):
+    """The test of whether scores still look exchangeable."""
+
+    false_alert_every: Duration = 315_576_000.0
+    """Event time per false alert in each group, at least, on average."""
+
+
+class Breach(Drift):
+    """The test of whether the budget is broken."""
+
+    tolerance: Annotated[float, Field(ge=0, le=100)] = 0.5
+    """A breach is a rate above alpha * (1 + tolerance)."""
+
+
+class Limits(Section):
+    """Past a limit, events are rejected and counted, and existing groups go on."""
+
+    groups: Annotated[int, Field(ge=1, le=1_000_000)] = 20_000
+    """Groups in this monitor."""
+    exported_groups: Annotated[int, Field(ge=0, le=1_000_000)] = 1000
+    """Groups on each replica's /metrics: those in trouble first, then the busiest."""
+    group_name_length: Annotated[int, Field(ge=1, le=4096)] = 200
+    """Characters in a group's name."""
+    message_bytes: Annotated[int, Field(ge=1)] = 8 * 2**20
+    """Bytes in one input message, after decompression."""
+    expire_groups_after: Duration | None = None
+    """Forget a group that has had no event for this long."""
+
+
+class Alerts(Section):
+    """How `streamcp generate` writes this monitor's alerts."""
+
+    labels: dict[Annotated[str, Field(pattern=r"^[a-zA-Z][a-zA-Z0-9_]*$")], str] = {}
+    """Labels added to each alert, for routing."""
+    labels_stopped_after: Duration = 21_600.0
+    """Open a ticket after this long without a label."""
+    insufficient_data_after: Duration = 86_400.0
+    """Open a ticket when a group has had too little data for this long."""
+
+
+class MonitorSettings(Section):
+    """One detector whose threshold is kept calibrated."""
+
+    input: Input
+    target: Target
+    window: Window = Window()
+    recalibrate: Recalibrate = Recalibrate()
+    drift: Drift = Drift()
+    breach: Breach = Breach()
+    limits: Limits = Limits()
+    alerts: Alerts = Alerts()
+
+    @model_validator(mode="after")
+    def _can_be_honoured(self) -> Self:
+        target, alpha = self.target, self.target.exact_alpha
+        if alpha is not None:
+            needed = ranks.needed(*alpha.as_integer_ratio(), target.confidence or 0.0)
+            if self.window.size < needed:
+                sure = f" with confidence {target.confidence}" if target.confidence else ""
+                raise ValueError(
+                    f"window.size is {self.window.size}, which can never reach alpha "
+                    f"{float(alpha):g}{sure}; it must be at least {needed}"
+                )
+        if target.borrow and not self.input.group_by:
+            raise ValueError("target.borrow needs input.group_by")
+        if target.prediction_sets and self.input.alarm_when == "below":
+            raise ValueError("prediction_sets cannot be used with alarm_when: below")
+        paths = [*self.input.fields.model_dump().values(), *self.input.group_by]
+        for i, path in enumerate(paths):
+            for other in paths[:i]:
+                if f"{path}.".startswith(f"{other}.") or other.startswith(f"{path}."):
+                    raise ValueError(
+                        f"input.fields and input.group_by must name separate fields, "
+                        f"but {other!r} and {path!r} overlap"
+                    )
+        return self

@@ -1,0 +1,63 @@
+"""The settings of a deployment: the whole config file."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from streamcp.config.kafka import KafkaSettings
+from streamcp.config.monitor import MonitorSettings
+from streamcp.config.values import Section, TopicName
+
+TopicRole = Literal["thresholds", "incidents", "dead_letters", "samples", "state", "offsets"]
+MonitorName = Annotated[str, Field(pattern=r"^\w[\w.-]{0,99}$")]
+
+
+class Http(Section):
+    """Where /metrics, /healthz, /readyz and /v1/thresholds are served."""
+
+    host: str = "127.0.0.1"
+    """The address to listen on."""
+    port: Annotated[int, Field(ge=0, le=65535)] = 9464
+    """0 takes any free port."""
+
+
+class Log(Section):
+    """What the service writes to standard error."""
+
+    format: Literal["text", "json"] = "text"
+    """One line per event, in either form."""
+    level: Literal["debug", "info", "warning", "error"] = "info"
+    """The least severe line to write."""
+
+
+class Topics(Section):
+    """The topics that streamcp writes. Each is named `<name>.<role>` unless set here."""
+
+    thresholds: TopicName | None = None
+    """Compacted: the current threshold of each group."""
+    incidents: TopicName | None = None
+    """Drift, breach and biased-label events."""
+    dead_letters: TopicName | None = None
+    """Rejected input."""
+    shards: Annotated[int, Field(ge=1, le=1024)] = 12
+    """Partitions of the internal topics when they are created: the most replicas that can share
+    the groups."""
+    replication_factor: Annotated[int, Field(ge=1)] | None = None
+    """For topics that streamcp creates. By default 3, or the number of brokers if fewer."""
+
+
+class Settings(Section):
+    """A streamcp deployment."""
+
+    name: Annotated[str, Field(pattern=r"^[a-zA-Z0-9][a-zA-Z0-9._-]{0,99}$")] = "streamcp"
+    """The consumer group, and the prefix of topics and transactional ids. Replicas share a name;
+    separate deployments on one cluster need different names."""
+    kafka: KafkaSettings
+    topics: Topics = Topics()
+    http: Http = Http()
+    log: Log = Log()
+    monitors: Annotated[dict[MonitorName, MonitorSettings], Field(min_length=1, max_length=1000)]
+
+    def topic(self, role: TopicRole) -> str:
+        """The name of one of streamcp's own topics."""
+        return getattr(self.topics, role, None) or f"{self.name}.{role.replace('_', '-')}"

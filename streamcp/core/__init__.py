@@ -1,0 +1,1 @@
+"""The statistics: columns and times in, values out, with no I/O."""

@@ -1,0 +1,78 @@
+"""Events as columns: what the decoder and the file reader produce, and the engine takes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+
+SECOND = 1_000_000_000
+"""Every time in the core is a count of nanoseconds since 1970, UTC."""
+
+
+@dataclass(frozen=True)
+class Events:
+    """One row per event. Scores are finite, and as the detector gave them."""
+
+    groups: Sequence[str]
+    group: NDArray[np.int32]
+    """Index into `groups`."""
+    time: Ints
+    """When the event was scored."""
+    score: Floats
+    label: NDArray[np.int8]
+    """A code from `streamcp.core.labels`."""
+    threshold: Floats | None = None
+    """The threshold that the scorer stamped on the event; NaN where there is none."""
+    label_probability: Floats | None = None
+    """The chance that this event would be labelled; NaN where it is not given."""
+
+    def __len__(self) -> int:
+        return len(self.score)
+
+    def columns(self) -> dict[str, NDArray[Any]]:
+        """The per-row columns that are present, by name."""
+        named = ((field.name, getattr(self, field.name)) for field in fields(self))
+        return {name: value for name, value in named if isinstance(value, np.ndarray)}
+
+    def take(self, rows: NDArray[Any] | slice) -> "Events":
+        """The chosen rows, in the order given."""
+        chosen: dict[str, Any] = {name: column[rows] for name, column in self.columns().items()}
+        return replace(self, **chosen)
+
+
+def concatenate(parts: Sequence[Events]) -> Events:
+    """The parts' rows in order, under one list of groups."""
+    if len(parts) == 1:
+        return parts[0]
+    if all(part.groups is parts[0].groups for part in parts):
+        groups, codes = parts[0].groups, [part.group for part in parts]
+    else:
+        index: dict[str, int] = {}
+        codes = [
+            np.array([index.setdefault(g, len(index)) for g in part.groups], np.int32)[part.group]
+            for part in parts
+        ]
+        groups = list(index)
+    columns = [part.columns() for part in parts]
+    joined = {
+        name: np.concatenate(
+            [c[name] if name in c else np.full(len(c["score"]), np.nan) for c in columns]
+        )
+        for name in set().union(*columns) - {"group"}
+    }
+    return Events(groups=groups, group=np.concatenate(codes), **joined)
+
+
+def epoch_to_time(epoch: Floats) -> Ints:
+    """Epoch seconds or milliseconds as a time, to the microsecond.
+
+    1e11 is the year 5138 in seconds and 1973 in milliseconds, so the two cannot be confused.
+    Values outside the years 1685 to 2255 are clipped to those years.
+    """
+    microseconds = epoch * np.where(np.abs(epoch) < 1e11, 1e6, 1e3)
+    return np.rint(np.clip(microseconds, -9e15, 9e15)).astype(np.int64) * 1000

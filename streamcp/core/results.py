@@ -1,0 +1,74 @@
+"""What the engine reports. These are also the JSON messages that the service publishes."""
+
+from datetime import datetime
+from typing import Literal
+
+import msgspec
+
+Status = Literal["calibrated", "insufficient_data", "biased_labels"]
+Controls = Literal["false_alarms", "misses", "coverage"]
+Change = Literal["up", "down", "wider", "narrower", "upper_tail", "lower_tail"]
+
+
+class Threshold(msgspec.Struct, frozen=True, kw_only=True, gc=False):
+    """A group's threshold, or the reason why it has none."""
+
+    schema: int = 1
+    monitor: str
+    group: str
+    status: Status
+    threshold: float | None
+    """The one to use. Null if there is none."""
+    conformal_threshold: float | None
+    """The order statistic, before the guard."""
+    alarm_when: Literal["above", "below"]
+    """An alarm is a score strictly above, or strictly below, the threshold."""
+    controls: Controls
+    """The rate that alpha bounds: false alarms, missed positives, or sets without the true class."""
+    alpha: float | None
+    """Null while a `per_hour` monitor has not yet measured its traffic."""
+    confidence: float | None
+    n: int
+    """Samples in the window."""
+    rank: int | None
+    """The conformal threshold is the rank-th of the n samples, counted from the safe side."""
+    needed: int | None
+    """The fewest samples that give a threshold."""
+    false_alarm_interval: tuple[float, float] | None
+    """A 90% interval for this threshold's true rate of what it `controls`."""
+    borrowed: bool
+    """The threshold is the pooled one, and carries no guarantee for this group."""
+    group_by: tuple[str, ...]
+    per_class: bool
+    """The group's name ends with a class."""
+    version: int
+    computed_at: datetime
+
+
+class Incident(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Something that an operator should know about a group."""
+
+    schema: int
+    monitor: str
+    group: str
+    kind: Literal[
+        "drift", "unlabelled_drift", "breach", "breach_cleared", "biased_labels", "labels_sound"
+    ]
+    event_time: datetime
+    """When the event that settled it was scored."""
+    detected_at: datetime
+    change: Change | None = None
+    """For drift: how the scores changed."""
+    since: datetime | None = None
+    """For drift: about when."""
+    samples: int | None = None
+    """For drift: samples between `since` and the detection."""
+    effect_size: float | None = None
+    """For drift, on the normal scale of the earlier scores: the shift in standard deviations (up,
+    down), the ratio of spreads (wider, narrower), or how many times as often scores now fall in
+    the outer 1% (tails). It is measured when the evidence peaks, so it errs on the large side."""
+    median_before: float | None = None
+    median_after: float | None = None
+    observed_ratio: float | None = None
+    """For a breach: the recent rate of what the monitor controls."""
+    alpha: float | None = None

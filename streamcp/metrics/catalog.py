@@ -1,0 +1,99 @@
+"""Every metric that the service exports. Alerts, dashboards and the reference page follow this."""
+
+from typing import Literal, NamedTuple
+
+
+class Metric(NamedTuple):
+    """A metric's name without the `streamcp_` prefix, and what an operator should make of it."""
+
+    name: str
+    help: str
+    labels: tuple[str, ...] = ()
+
+    @property
+    def full_name(self) -> str:
+        return f"streamcp_{self.name}"
+
+    @property
+    def kind(self) -> Literal["counter", "gauge"]:
+        return "counter" if self.name.endswith("_total") else "gauge"
+
+
+# Also labelled `monitor` and `group`. Counters are state, so they go on across restarts and move
+# with their group. A series that has no value, such as the threshold of a new group, is absent.
+GROUP_METRICS = (
+    Metric("threshold", "The threshold in force."),
+    Metric("conformal_threshold", "The threshold before the guard."),
+    Metric("calibrated", "1 if the group has a threshold of its own that is up to date."),
+    Metric("biased_labels", "1 while labels are not a fair sample and the threshold is held."),
+    Metric("borrowed", "1 while the pooled threshold is used. Only with target.borrow."),
+    Metric("target_false_alarm_ratio", "Alpha. Absent with a recall target."),
+    Metric("observed_false_alarm_ratio", "Recent negatives that raised an alarm, out of sample."),
+    Metric("observed_false_alarm_lower_ratio", "Lower end of a 90% interval for that ratio."),
+    Metric("observed_false_alarm_upper_ratio", "Upper end of a 90% interval for that ratio."),
+    Metric("target_recall_ratio", "The recall floor. Only with a recall target."),
+    Metric("observed_recall_ratio", "Recent positives that raised an alarm, out of sample."),
+    Metric("observed_coverage_ratio", "Recent prediction sets that held the true class."),
+    Metric("events_total", "Valid events taken in."),
+    Metric("negatives_total", "Negatives among them."),
+    Metric(
+        "judged_negatives_total", "Negatives compared with the threshold they were scored under."
+    ),
+    Metric("false_alarms_total", "Judged negatives that raised an alarm."),
+    Metric(
+        "judged_positives_total", "Positives compared with the threshold they were scored under."
+    ),
+    Metric("true_alarms_total", "Judged positives that raised an alarm."),
+    Metric(
+        "unjudged_labels_total", "Labels for which no threshold is known to have been in force."
+    ),
+    Metric("set_members_total", "Classes in the prediction sets of labelled events."),
+    Metric("judged_unlabelled_total", "Unlabelled scores compared with their threshold."),
+    Metric("unlabelled_alarms_total", "Judged unlabelled scores that raised an alarm."),
+    Metric("window_samples", "Samples in the window."),
+    Metric("window_needed_samples", "The fewest samples that give a threshold."),
+    Metric("recent_score", "Percentiles of the window's newest 512 scores.", ("percentile",)),
+    Metric(
+        "drift_statistic", "Evidence that the window's scores changed. Alerts at 1 and restarts."
+    ),
+    Metric("drift_events_total", "Drifts detected."),
+    Metric("last_drift_timestamp_seconds", "When drift was last detected."),
+    Metric("drift_effect_size", "The size of the last drift, by what changed.", ("change",)),
+    Metric("unlabelled_drift_statistic", "The drift statistic of unlabelled scores."),
+    Metric("unlabelled_drift_events_total", "Drifts detected in unlabelled scores."),
+    Metric("last_unlabelled_drift_timestamp_seconds", "When they last drifted."),
+    Metric("breach", "1 from when the budget is shown to be broken until the rate is back."),
+    Metric("breach_statistic", "Evidence that the budget is broken. Alerts at 1."),
+    Metric("breach_events_total", "Breaches detected."),
+    Metric("guard_debt_errors", "Errors beyond the budget that the guard has yet to win back."),
+    Metric("guard_at_limit", "1 if the guard would go beyond the window's most extreme score."),
+    Metric("label_delay_seconds", "Recent mean time from scoring to the label's arrival."),
+    Metric("first_event_timestamp_seconds", "When the group's first event arrived."),
+    Metric("last_label_timestamp_seconds", "When the last label arrived."),
+    Metric("last_recalibration_timestamp_seconds", "When the threshold was last recomputed."),
+)
+
+# About one replica. Counters start at 0 with the process.
+SERVICE_METRICS = (
+    Metric("build_info", "Always 1.", ("version",)),
+    Metric("monitor_info", "Always 1, for each monitor in the config.", ("monitor", "controls")),
+    Metric("window_capacity_samples", "The configured window size.", ("monitor",)),
+    Metric("groups", "Groups that this replica owns, exported or not.", ("monitor", "status")),
+    Metric("unexported_groups", "Groups left off this page by the limit.", ("monitor",)),
+    Metric("ready", "1 once this replica has joined its group and restored its state."),
+    Metric("kafka_up", "0 while Kafka cannot be reached or refuses to commit."),
+    Metric("last_progress_timestamp_seconds", "When work was last committed. Moves when idle too."),
+    Metric("accepted_events_total", "Valid events read from the input.", ("monitor",)),
+    Metric("rejected_events_total", "Events sent to the dead-letter topic.", ("monitor", "reason")),
+    Metric("last_rejection_timestamp_seconds", "When one last was.", ("monitor", "reason")),
+    Metric("consumer_lag_records", "Records not yet read.", ("topic", "partition")),
+    Metric(
+        "skipped_offsets_total", "Offsets that retention deleted before they were read.", ("topic",)
+    ),
+    Metric("last_skip_timestamp_seconds", "When such a gap was last found.", ("topic",)),
+    Metric("waiting_samples", "Samples held until slower input partitions catch up."),
+    Metric("outdated_samples_total", "Samples dropped because their monitor's meaning changed."),
+    Metric("restores_total", "Shards restored from Kafka."),
+    Metric("last_restore_duration_seconds", "How long the last restore took."),
+    Metric("kafka_errors_total", "Times that work was rolled back and the connection remade."),
+)
