@@ -1,0 +1,3 @@
+from streamcp.cli.main import main
+
+raise SystemExit(main())

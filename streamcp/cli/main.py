@@ -1,0 +1,46 @@
+"""The `streamcp` command."""
+
+import argparse
+import importlib
+import sys
+
+from streamcp import __version__
+from streamcp.errors import InputError, StreamcpError
+
+COMMANDS = {
+    "demo": "watch a threshold follow a shift, on an embedded broker",
+    "calibrate": "compute one threshold from a file",
+    "init": "write a config for a file",
+    "backtest": "replay a file through the engine",
+    "check": "find every problem in a config",
+    "send": "put a file's rows on the input topic",
+    "run": "run the service",
+    "status": "show the current thresholds",
+    "reset": "clear the state of a monitor or a group",
+    "generate": "write Prometheus rules, and Grafana alerts and dashboards",
+    "schema": "print the JSON Schema of the config",
+}
+
+
+def main(argv: list[str] | None = None) -> int:
+    """Run one command. The exit status is 2 for bad input and 1 for any other failure."""
+    words = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser(
+        prog="streamcp", description="Keep a detector's false-alarm rate where you asked for it."
+    )
+    parser.add_argument("--version", action="version", version=f"streamcp {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    try:
+        for name, summary in COMMANDS.items():
+            command = commands.add_parser(name, help=summary, description=summary)
+            # Only the chosen command is imported, so that --help is instant.
+            if words[:1] == [name]:
+                module = importlib.import_module(f"streamcp.cli.{name}")
+                module.add_arguments(command)
+        args = parser.parse_args(words)
+        return int(module.run(args))
+    except StreamcpError as error:
+        print(f"streamcp: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        return 130
