@@ -1,0 +1,95 @@
+"""Reading every committed record of a log that has transactions and has been compacted."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
+from kafka.admin import OffsetSpec
+from kafka.consumer.fetcher import ConsumerRecord, Fetcher
+
+from streamcp.errors import BrokerError
+from streamcp.kafka_io.failures import explained
+
+# A poll that finds only transaction markers waits out its timeout, so keep that short.
+_POLL_MS = 20
+_ASK_AGAIN_SECONDS = 2.0
+
+
+class CommittedRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
+    """kafka-python's decoder, but it passes over the empty control batch that compaction leaves.
+
+    The library raises there, on every attempt. Java's client did too, until KAFKA-7467.
+    """
+
+    def _contains_abort_marker(self, batch: Any) -> bool:
+        return bool(batch.records_count and super()._contains_abort_marker(batch))
+
+
+def end_offsets(
+    admin: KafkaAdminClient,
+    partitions: Iterable[TopicPartition],
+    isolation: str = "read_uncommitted",
+) -> dict[TopicPartition, int]:
+    """Where each log ends. With `read_committed`, where its first open transaction starts."""
+    wanted = dict.fromkeys(partitions, OffsetSpec.LATEST)
+    with explained(f"find the end of {_topics(wanted)}"):
+        ends = admin.list_partition_offsets(wanted, isolation)
+    return {partition: end.offset for partition, end in ends.items()}
+
+
+def read_to_end(
+    consumer: KafkaConsumer,
+    admin: KafkaAdminClient,
+    partitions: Iterable[TopicPartition] | Mapping[TopicPartition, int],
+    *,
+    isolation: str = "read_uncommitted",
+    patience: float = 90.0,
+) -> Iterator[ConsumerRecord]:
+    """Assign the partitions, and yield at least every record committed before the call.
+
+    Each is read from its beginning, or from the offset that a mapping gives. An open transaction
+    hides the committed ones behind it, so it is waited for, unless `isolation` is
+    `read_committed`. Raises BrokerError if the broker is lost, or after `patience` seconds
+    without progress, which is longer than a crashed producer's transaction stays open.
+    """
+    assigned = list(partitions)
+    if not assigned:
+        return
+    ends = end_offsets(admin, assigned, isolation)
+    with explained(f"read {_topics(assigned)}"):
+        consumer.assign(assigned)
+        if isinstance(partitions, Mapping):
+            for partition, offset in partitions.items():
+                consumer.seek(partition, offset)
+        else:
+            consumer.seek_to_beginning()
+        left, moved_at, asked_at = None, time.monotonic(), time.monotonic()
+        # Markers and compaction leave gaps, so no record need sit at the last offset.
+        while remaining := _remaining(consumer, ends):
+            now = time.monotonic()
+            if remaining != left:
+                left, moved_at = remaining, now
+            elif now - moved_at > patience:
+                raise BrokerError(
+                    f"cannot read {_topics(assigned)} to its end: nothing came in {patience:g} s; "
+                    "a transaction may have been left open"
+                )
+            elif now - max(moved_at, asked_at) > _ASK_AGAIN_SECONDS:
+                # A consumer retries a dead broker in silence, but the admin client raises.
+                end_offsets(admin, assigned)
+                asked_at = now
+            for records in consumer.poll(timeout_ms=_POLL_MS).values():
+                yield from records
+
+
+def _remaining(consumer: KafkaConsumer, ends: Mapping[TopicPartition, int]) -> int:
+    # position() waits for a lookup in flight, and gives None if that takes longer than this.
+    return sum(
+        max(0, end - (consumer.position(partition, timeout_ms=1000) or 0))
+        for partition, end in ends.items()
+    )
+
+
+def _topics(partitions: Iterable[TopicPartition]) -> str:
+    return ", ".join(sorted({partition.topic for partition in partitions}))
