@@ -49,5 +49,7 @@ def shared_data():
     """The folder beside the checkout that holds `data/` and `cases/`."""
     folder = Path(os.environ.get("STREAMCP_SHARED") or Path(__file__).parents[2] / "shared")
     if not (folder / "data").is_dir():
-        pytest.skip("the real score files are not in ../shared; STREAMCP_SHARED may name the folder")
+        pytest.skip(
+            "the real score files are not in ../shared; STREAMCP_SHARED may name the folder"
+        )
     return folder

@@ -1,15 +1,19 @@
 """The settings of a deployment: the whole config file."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self, get_args
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from streamcp.config.kafka import KafkaSettings
 from streamcp.config.monitor import MonitorSettings
-from streamcp.config.values import Section, TopicName
+from streamcp.config.values import Section, TopicName, spelled
 
 TopicRole = Literal["thresholds", "incidents", "dead_letters", "samples", "state", "offsets"]
-MonitorName = Annotated[str, Field(pattern=r"^\w[\w.-]{0,99}$")]
+_NAME_RULE = "up to 100 letters, digits, '.', '_' and '-', starting with a letter or digit"
+MonitorName = Annotated[str, spelled(r"^\w[\w.-]{0,99}$", f"a monitor's name is {_NAME_RULE}")]
+DeploymentName = Annotated[
+    str, spelled(r"^[a-zA-Z0-9][a-zA-Z0-9._-]{0,99}$", f"should be ASCII: {_NAME_RULE}")
+]
 
 
 class Http(Section):
@@ -49,7 +53,7 @@ class Topics(Section):
 class Settings(Section):
     """A streamcp deployment."""
 
-    name: Annotated[str, Field(pattern=r"^[a-zA-Z0-9][a-zA-Z0-9._-]{0,99}$")] = "streamcp"
+    name: DeploymentName = "streamcp"
     """The consumer group, and the prefix of topics and transactional ids. Replicas share a name;
     separate deployments on one cluster need different names."""
     kafka: KafkaSettings
@@ -61,3 +65,17 @@ class Settings(Section):
     def topic(self, role: TopicRole) -> str:
         """The name of one of streamcp's own topics."""
         return getattr(self.topics, role, None) or f"{self.name}.{role.replace('_', '-')}"
+
+    @model_validator(mode="after")
+    def _topics_apart(self) -> Self:
+        roles: dict[str, str] = {}
+        for role in get_args(TopicRole):
+            if (other := roles.setdefault(self.topic(role), role)) != role:
+                raise ValueError(f"topics gives one name to the {other} and {role} topics")
+        for name, monitor in self.monitors.items():
+            if role := roles.get(monitor.input.topic):
+                raise ValueError(
+                    f"monitors.{name}.input.topic is streamcp's own {role} topic; "
+                    "name the topic that your scores are on"
+                )
+        return self

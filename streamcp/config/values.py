@@ -1,6 +1,6 @@
 """The kinds of value that settings are made of."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 
@@ -30,5 +30,25 @@ Duration = Annotated[
 """Typed as text with a unit; held as seconds."""
 
 Probability = Annotated[float, Field(gt=0, lt=1)]
-FieldPath = Annotated[str, Field(pattern=r'^[^."\\\x00-\x1f]+(\.[^."\\\x00-\x1f]+){0,15}$')]
-TopicName = Annotated[str, Field(pattern=r"^[a-zA-Z0-9._-]{1,249}$")]
+
+SPELLINGS: dict[str, str] = {}
+"""What each pattern allows, in words, for error messages."""
+
+
+def spelled(pattern: str, rule: str) -> Any:
+    """A constraint on text, with the words that explain it to someone who broke it."""
+    SPELLINGS[pattern] = rule
+    return Field(pattern=pattern)
+
+
+FieldPath = Annotated[
+    str,
+    spelled(
+        r'^[^."\\\x00-\x1f]+(\.[^."\\\x00-\x1f]+){0,15}$',
+        "should be up to 16 field names joined by dots, with no quote or backslash",
+    ),
+]
+TopicName = Annotated[
+    str,
+    spelled(r"^[a-zA-Z0-9._-]{1,249}$", "should be up to 249 ASCII letters, digits, '.', '_', '-'"),
+]

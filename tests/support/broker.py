@@ -259,7 +259,9 @@ def main():
         signal.signal(ending, signal.default_int_handler)
     try:
         with Broker(args.port) as broker:
-            print(f"Kafka {KAFKA_VERSION} is ready on {broker.servers}. Ctrl-C ends it.", flush=True)
+            print(
+                f"Kafka {KAFKA_VERSION} is ready on {broker.servers}. Ctrl-C ends it.", flush=True
+            )
             broker.wait()
             sys.exit(f"Kafka ended:\n{broker.log()[-4000:]}")
     except KeyboardInterrupt:

@@ -1,0 +1,57 @@
+PYTHON ?= python3
+PORT ?= 9092
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: help demo test lint format broker faults bench bench-statistics bench-scale constraints
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-18s%s\n", $$1, $$2}' Makefile
+
+demo: $(VENV)/.has-all ## Watch a threshold follow a shift; needs no Kafka
+	$(BIN)/streamcp demo $(ARGS)
+
+test: $(VENV)/.has-dev ## Run the tests; ARGS goes to pytest
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(VENV)/.has-dev ## Check style, formatting and types
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+format: $(VENV)/.has-dev ## Format the code and sort imports
+	$(BIN)/ruff check --select I --fix .
+	$(BIN)/ruff format .
+
+broker: ## Run Apache Kafka on 127.0.0.1:PORT until Ctrl-C; needs Java and Maven
+	@exec $(PYTHON) -m tests.support.broker --port $(PORT)
+
+faults: $(VENV)/.has-dev ## Crash replicas and the broker, then compare with an independent count
+	$(BIN)/python -m tests.faults $(ARGS)
+
+bench: $(VENV)/.has-bench ## Measure throughput, latency and memory
+	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+bench-statistics: $(VENV)/.has-bench ## Measure false-alarm rates and drift delays
+	$(BIN)/python -m benchmarks.statistics $(ARGS)
+
+bench-scale: $(VENV)/.has-bench ## Measure restores, many groups and a long soak
+	$(BIN)/python -m benchmarks.scale $(ARGS)
+
+constraints: $(VENV)/.has-dev ## Pin what pyproject.toml needs; ARGS=--upgrade takes newer versions
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+	$(BIN)/uv pip compile pyproject.toml --quiet --all-extras --universal --python-version 3.11 \
+		--no-header --no-annotate --output-file constraints.txt $(ARGS)
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+		"streamcp needs Python 3.11 or later; name one with `make PYTHON=python3.12 ...`")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.has-%: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing streamcp[$*] into $(VENV)"
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt \
+		--editable '.[$*]'
+	@touch $@
+
+.PRECIOUS: $(BIN)/pip
