@@ -1,0 +1,178 @@
+"""CSV and its relatives.
+
+Polars reads only the columns asked for, so it does not notice a row with too few cells, and a stray
+quote can make it join rows. Its result is used only if it provably has one full row for each line.
+Any other file is first rewritten by the `csv` module, which names the line of a malformed row.
+"""
+
+import csv
+import io
+import re
+from array import array
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from streamcp.errors import InputError
+from streamcp.files.header import find_header, is_number
+from streamcp.files.sheet import Sheet
+from streamcp.files.source import Source
+
+LONGEST_CELL = 2**24
+_TOTALS = re.compile(rb'\n"?(grand total|totals?|sum|average|mean):?"?[,;\t|]', re.IGNORECASE)
+
+
+class DelimitedSheet(Sheet):
+    """Text with one row a line, under a header or as a bare column of scores."""
+
+    untyped = True
+
+    def __init__(self, source: Source, head: list[str], expected: Collection[str]) -> None:
+        csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
+        self.header = header = find_header(source.name, head, expected)
+        super().__init__(source.name, header.names)
+        self._source = source
+        self._lines: Sequence[int] | None = None
+        self._start = len("".join(head[: header.line]).encode())
+        self._start += 3 * (source.data[:3] == b"\xef\xbb\xbf")
+        self._first_row = "".join(head[header.line : header.line + 1]).split(header.separator)
+        self._has_bare_returns = any(line.endswith("\r") for line in head)
+        if header.title_lines:
+            self.notes.append(f"line {header.line} is the header; the lines above it are not read")
+        if not header.line and head[0].strip() == "0" and "." in "".join(head[1:2]):
+            self.notes.append("line 1 is read as a score of 0; remove it if pandas wrote it")
+
+    def place(self, row: int) -> str:
+        return f"line {self._lines[row] if self._lines else self.header.line + row + 1}"
+
+    def load(self, names: Sequence[str], numbers: Collection[str]) -> list[pl.Series]:
+        wanted = [self.columns.index(name) for name in names]
+        self._lines = None
+        frame = self._read_regular(wanted, {self.columns.index(name) for name in numbers})
+        if frame is None:
+            tidy, self._lines = self._tidy(wanted)
+            frame = _scan(tidy, ",", 0, [pl.String] * len(wanted)).collect()
+        self._refuse_totals(frame.height)
+        return frame.get_columns()
+
+    def _read_regular(self, wanted: list[int], numbers: set[int]) -> pl.DataFrame | None:
+        """The wanted columns, or None unless each line is a row as wide as the header."""
+        source, separator, width = self._source, self.header.separator, len(self.columns)
+        tail = source.data[-4096:]
+        trailing = tail[len(tail.rstrip(b"\r\n")) :]
+        end = len(source.data) - len(trailing)
+        if self._has_bare_returns or end <= self._start:
+            return None
+        floats = {
+            i for i, cell in enumerate(self._first_row) if is_number(cell) and "," not in cell
+        } & numbers
+        # One more column than the header has, to catch rows that are too long.
+        types = [pl.Float64 if i in floats else pl.String for i in range(width + 1)]
+        try:
+            frame = (
+                _scan(source.for_polars(), separator, self.header.line, types)
+                .select(
+                    *map(str, wanted),
+                    short=pl.col(str(width - 1)).is_null(),
+                    long=pl.col(str(width)).is_not_null(),
+                )
+                .collect()
+            )
+        except pl.exceptions.PolarsError:
+            return None
+        frame = frame.head(frame.height - max(0, trailing.count(b"\n") - 1))
+        lead = frame.to_series(0)
+        if frame["long"].any() or lead.has_nulls():
+            return None
+        if lead.dtype == pl.String and (lead.str.strip_chars() == "").any():
+            return None
+        body = np.frombuffer(source.data, np.uint8)[self._start : end]
+        quoted = source.data.find(b'"', self._start) >= 0
+        if quoted and (
+            _count(body, "\n") + 1 != frame.height or any(' "' in f[:2] for f in self._first_row)
+        ):
+            return None
+        # An empty last cell and a missing one both read as null; the separators tell them apart.
+        if frame["short"].any() and (
+            _count(body, separator) != frame.height * (width - 1)
+            or self._first_row[width:]
+            or (quoted and self._quotes_hide_separators())
+        ):
+            return None
+        return frame.drop("short", "long")
+
+    def _quotes_hide_separators(self) -> bool:
+        hidden = f'^[^"]*("[^"]*"[^"]*)*"[^"]*[{self.header.separator}]'
+        lines = pl.scan_lines(self._source.for_polars(), glob=False)
+        return bool(lines.select(pl.first().str.contains(hidden).any()).collect().item())
+
+    def _tidy(self, wanted: list[int]) -> tuple[bytes, Sequence[int]]:
+        """The wanted cells as regular CSV, and the line on which each row began."""
+        width, lines, tidy = len(self.columns), array("q"), io.StringIO()
+        write = csv.writer(tidy, quoting=csv.QUOTE_ALL, lineterminator="\n").writerow
+        skipped = self.header.line
+        line = skipped + 1
+        with self._source.text() as text:
+            for _ in range(skipped):
+                text.readline()
+            reader = csv.reader(
+                text, delimiter=self.header.separator, skipinitialspace=True, strict=True
+            )
+            try:
+                for cells in reader:
+                    if "".join(cells).strip():
+                        if len(cells) < width or "".join(cells[width:]).strip():
+                            raise self._misshapen(line, len(cells))
+                        write([cells[i] for i in wanted])
+                        lines.append(line)
+                    line = skipped + reader.line_num + 1
+            except csv.Error as error:
+                raise InputError(
+                    f"{self.name}, line {line}: {error}; a cell that opens with a quote must close "
+                    "with one, and quotes inside it must be doubled"
+                ) from None
+            except UnicodeDecodeError:
+                raise self._source.not_text() from None
+        if not lines:
+            raise InputError(f"{self.name} has no rows of data")
+        return tidy.getvalue().encode(), lines
+
+    def _misshapen(self, line: int, cells: int) -> InputError:
+        width, separator = len(self.columns), self.header.separator
+        hint = f"; a value with {separator!r} in it needs quotes" if cells > width else ""
+        return InputError(
+            f"{self.name}, line {line}: {cells} cell{'s' * (cells != 1)} "
+            f"where the table has {width}{hint}"
+        )
+
+    def _refuse_totals(self, rows: int) -> None:
+        """A spreadsheet's totals row would pass for an event with a very large score."""
+        data = self._source.data
+        tail = data[-4096:].rstrip(b"\r\n\t ,;|")
+        found = _TOTALS.match(tail, max(0, tail.rfind(b"\n")))
+        if found and data.find(found[0]) == data.rfind(found[0]):
+            raise InputError(
+                f"{self.name}, {self.place(rows - 1)}: "
+                f"{found[1].decode()!r} looks like a row of totals; remove it"
+            )
+
+
+def _scan(
+    content: Path | bytes, separator: str, skip: int, types: Sequence[type[pl.DataType]]
+) -> pl.LazyFrame:
+    return pl.scan_csv(
+        content,
+        has_header=False,
+        separator=separator,
+        skip_lines=skip,
+        schema={str(i): kind for i, kind in enumerate(types)},
+        missing_columns="insert",
+        glob=False,
+    )
+
+
+def _count(body: np.typing.NDArray[np.uint8], character: str) -> int:
+    step, byte = 2**18, ord(character)
+    return sum(int(np.count_nonzero(body[i : i + step] == byte)) for i in range(0, len(body), step))

@@ -1,0 +1,84 @@
+"""The class probabilities of multi-class events: one column per class, or all in one cell."""
+
+from collections.abc import Mapping
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from streamcp.core.classes import ClassProbabilities
+from streamcp.core.events import Floats
+from streamcp.errors import InputError
+from streamcp.files.cells import as_meant, coded, numbers
+from streamcp.files.sheet import Column, Sheet, plain_name
+
+MOST_CLASSES = 10_000
+_CELL = msgspec.json.Decoder(dict[str, float | None] | list[float])
+
+
+def class_columns(sheet: Sheet, field: str) -> dict[str, str]:
+    """The columns named `<field>.<class>`, by class. Empty if one JSON field holds all classes."""
+    if sheet.open_ended and sheet.has_column(field):
+        return {}
+    prefix = f"{plain_name(field)}."
+    return {n[len(prefix) :]: n for n in sheet.columns if n[: len(prefix)].casefold() == prefix}
+
+
+def from_columns(columns: Mapping[str, Column], label: Column | None) -> ClassProbabilities:
+    """From one column per class."""
+    matrix = np.column_stack([numbers(column, required=False) for column in columns.values()])
+    for column, values in zip(columns.values(), matrix.T, strict=True):
+        column.refuse(pl.Series((values < 0) | (values > 1)), "a probability is from 0 to 1")
+    return _with_true_class(list(columns), matrix, next(iter(columns.values())), label)
+
+
+def from_cells(column: Column, label: Column | None) -> ClassProbabilities:
+    """From cells that each hold a list, or an object of class to probability."""
+    cells = column.values
+    if not cells.dtype.is_nested():
+        cells = cells.cast(pl.String)
+    classes: dict[str, int] = {}
+    rows, positions, values = [], [], []
+    for row, cell in enumerate(cells.to_list()):
+        for name, probability in _listed(cell).items():
+            rows.append(row)
+            positions.append(classes.setdefault(name, len(classes)))
+            values.append(probability)
+    if len(classes) > MOST_CLASSES:
+        raise InputError(f"{column.sheet.name} has more than {MOST_CLASSES:,} classes")
+    matrix = np.full((len(cells), len(classes)), np.nan)
+    matrix[rows, positions] = np.array(values, np.float64)
+    outside = ((matrix < 0) | (matrix > 1)).any(axis=1)
+    column.refuse(pl.Series(outside), "a probability is from 0 to 1")
+    return _with_true_class(list(classes), matrix, column, label)
+
+
+def _listed(cell: object) -> Mapping[str, float | None]:
+    """A cell's probabilities by class; none if it is malformed, which is refused later."""
+    try:
+        given = _CELL.decode(cell) if isinstance(cell, str) else msgspec.convert(cell, list[float])
+    except msgspec.DecodeError:
+        return {}
+    return given if isinstance(given, dict) else {str(i): p for i, p in enumerate(given)}
+
+
+def _with_true_class(
+    classes: list[str], matrix: Floats, first: Column, label: Column | None
+) -> ClassProbabilities:
+    first.refuse(
+        pl.Series(np.isnan(matrix).all(axis=1)),
+        "each row needs probabilities: a list of numbers, or an object of class to number",
+    )
+    if label is None:
+        return ClassProbabilities(classes, matrix, np.full(len(matrix), -1))
+    positions = {name: i for i, name in enumerate(classes)}
+
+    def position(value: object) -> int | None:
+        name = as_meant(value, positions)
+        return -1 if name is None else positions.get(name)
+
+    problem = "the true class must be one that the row has a probability for"
+    true_class = coded(label, position, problem).astype(np.int64)
+    unlisted = (true_class >= 0) & np.isnan(matrix[np.arange(len(matrix)), true_class])
+    label.refuse(pl.Series(unlisted), problem)
+    return ClassProbabilities(classes, matrix, true_class)
