@@ -128,6 +128,19 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
             connection.close_future.add_errback(self._failed, node_id)
         return connection
 
+    async def _build_transport(self, node: Any, timeout_at: float | None = None) -> Any:
+        transport = await super()._build_transport(node, timeout_at)
+        receive = transport._sock_recv
+
+        # A broker hangs up as it refuses a login, and the library drops a reply that arrives
+        # together with the hang-up. The next read reports the hang-up again.
+        def reply_first() -> tuple[bytes, BaseException | None]:
+            data, error = receive()
+            return data, None if data else error
+
+        transport._sock_recv = reply_first
+        return transport
+
     def _failed(self, node_id: str, cause: BaseException) -> None:
         if self.closed or self.bootstrapped:
             return

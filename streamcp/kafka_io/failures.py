@@ -11,6 +11,9 @@ from kafka import errors
 from streamcp.errors import BrokerError, InputError, StreamcpError
 
 _TLS_FILES = ("ssl_cafile", "ssl_certfile", "ssl_keyfile", "ssl_crlfile")
+_RETRY_SECONDS = (0.2, 0.5, 1.0, 2.0)
+# A slow retry still picks up a rotated certificate, without hammering the broker's login.
+_REFUSED_RETRY_SECONDS = 30.0
 
 
 class AuthenticationError(StreamcpError):
@@ -28,6 +31,13 @@ def explained(doing: str) -> Iterator[None]:
         raise BrokerError(f"cannot {doing}: Kafka's ACLs forbid it ({_text(error)})") from error
     except errors.KafkaError as error:
         raise BrokerError(f"cannot {doing}: {_text(error)}") from error
+
+
+def retry_seconds(error: StreamcpError, earlier_failures: int) -> float:
+    """How long a background thread waits before it connects again."""
+    if not isinstance(error, BrokerError):
+        return _REFUSED_RETRY_SECONDS
+    return _RETRY_SECONDS[min(earlier_failures, len(_RETRY_SECONDS) - 1)]
 
 
 def connection_failure(cause: BaseException | None, options: Mapping[str, Any]) -> StreamcpError:

@@ -15,7 +15,7 @@ from streamcp.core.results import Threshold
 from streamcp.errors import BrokerError, StreamcpError
 from streamcp.kafka_io import clients
 from streamcp.kafka_io.committed import read_to_end
-from streamcp.kafka_io.failures import explained
+from streamcp.kafka_io.failures import explained, retry_seconds
 from streamcp.wire import thresholds
 
 log = logging.getLogger(__name__)
@@ -27,9 +27,6 @@ OnChange = Callable[[str, str, Threshold | None], None]
 _SCHEMA = 1
 _POLL_MS = 250
 _CHECK_SECONDS = 3.0
-_RETRY_SECONDS = (0.2, 0.5, 1.0, 2.0)
-# A slow retry still picks up a rotated certificate, without hammering the broker's login.
-_REFUSED_RETRY_SECONDS = 30.0
 
 
 def describe_topic(admin: KafkaAdminClient, topic: str) -> tuple[object, list[TopicPartition]]:
@@ -98,6 +95,15 @@ class ThresholdFollower:
         self._thread.start()
         return self
 
+    def successor(self) -> "ThresholdFollower":
+        """A follower, not yet started, that goes on from what this one knows: for after a fork."""
+        follower = ThresholdFollower(self._options, self.topic, self._on_change, self._monitor)
+        follower._known = self._known.copy()
+        follower.error = self.error
+        if self._synced.is_set():
+            follower._synced.set()
+        return follower
+
     def wait_synced(self, timeout: float | None = None) -> bool:
         """Whether the topic has been read to its end once, waiting up to `timeout` seconds."""
         return self._synced.wait(timeout)
@@ -158,19 +164,21 @@ class ThresholdFollower:
 
     def _apply(self, latest: dict[Key, Threshold | None], topic_id: object) -> None:
         for key, threshold in latest.items():
-            _, before = self._known.pop(key, (None, None))
-            if threshold is not None:
-                self._known[key] = topic_id, threshold
+            _, before = self._known.get(key, (None, None))
             if threshold != before and not self._closing.is_set():
                 try:
                     self._on_change(*key, threshold)
                 except Exception:
                     log.exception("cannot take in the threshold of %r", key)
+            # Only now, so that a fork in between repeats the change and cannot lose it.
+            if threshold is None:
+                self._known.pop(key, None)
+            else:
+                self._known[key] = topic_id, threshold
 
     def _pause(self, error: StreamcpError) -> None:
         if self.error is None and not self._closing.is_set():
             log.warning("%s; keeping the last thresholds and trying again", error)
         self.error = error
-        wait = _RETRY_SECONDS[min(self._failures, len(_RETRY_SECONDS) - 1)]
+        self._closing.wait(retry_seconds(error, self._failures))
         self._failures += 1
-        self._closing.wait(wait if isinstance(error, BrokerError) else _REFUSED_RETRY_SECONDS)

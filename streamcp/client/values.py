@@ -1,0 +1,94 @@
+"""Scores, probabilities and groups as callers have them, made into what the service uses."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from streamcp.core.groups import group_name
+from streamcp.errors import InputError
+
+Group = str | int | float | np.generic | Sequence[Any] | None
+"""The value of the `group_by` field, a tuple of them if there are several, or None if none."""
+Probabilities = Mapping[Any, float] | Sequence[float] | NDArray[Any]
+"""Class to probability; in a list or an array, the classes are 0, 1, 2 and so on."""
+
+
+def plain(value: Any) -> Any:
+    """A NumPy scalar as the Python value that it holds."""
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def as_score(score: Any) -> float:
+    """A score as a double. Left as float32, it would round the threshold in a comparison."""
+    try:
+        return float(score)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(f"a score must be one number, not {score!r:.60}") from None
+
+
+def as_doubles(values: ArrayLike, what: str) -> NDArray[np.float64]:
+    """An array of doubles with no NaN in it."""
+    try:
+        array = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must be numbers: {error}") from None
+    if (missing := np.isnan(array)).any():
+        first = np.argwhere(np.atleast_1d(missing))[0].tolist()
+        raise InputError(f"{missing.sum()} of the {what} are NaN or missing, the first at {first}")
+    return array
+
+
+def as_probabilities(values: ArrayLike, dimensions: int) -> NDArray[np.float64]:
+    """Probabilities, with classes along the last axis."""
+    array = as_doubles(values, "probabilities")
+    if array.ndim != dimensions or not array.shape[-1]:
+        wanted = "one for each class" if dimensions == 1 else "a row per event, a column per class"
+        raise InputError(f"probabilities have the shape {array.shape}; give {wanted}")
+    if array.size and not 0 <= array.min() <= array.max() <= 1:
+        raise InputError("probabilities must be between 0 and 1; are these logits?")
+    return array
+
+
+def split_classes(probabilities: Probabilities) -> tuple[list[Any], NDArray[np.float64]]:
+    """One event's classes, and the probability of each."""
+    if isinstance(probabilities, Mapping):
+        return list(probabilities), as_probabilities(list(probabilities.values()), 1)
+    array = as_probabilities(probabilities, 1)
+    return list(range(len(array))), array
+
+
+def name_of(group: Any) -> str | None:
+    """The name under which a group is published; None stays None."""
+    try:
+        if type(group) is tuple or type(group) is list:
+            return _joined(*group)
+        return None if group is None else _joined(group)
+    except TypeError:
+        raise InputError(f"a group is a value or a tuple of values, not {group!r:.60}") from None
+
+
+# Typed, because True and 1 are equal but name different groups.
+@lru_cache(maxsize=65_536, typed=True)
+def _joined(*values: Any) -> str | None:
+    if any(value is None or value != value for value in values):
+        raise InputError(f"a value of the group is missing: {values!r:.60}")
+    return group_name([plain(value) for value in values]) if values else None
+
+
+def group_values(group: Group, group_by: Sequence[str]) -> Sequence[str]:
+    """The value of each `group_by` field, as text. Refuses a group of the wrong shape."""
+    name = group if type(group) is str else name_of(group)
+    if name is None:
+        values = []
+    elif len(group_by) > 1 or (isinstance(group, tuple | list) and len(group) > 1):
+        values = [unquote(part) for part in name.split("/")]
+    else:
+        values = [name]
+    if len(values) != len(group_by):
+        grouping = f"grouped by {', '.join(group_by)}" if group_by else "not grouped"
+        raise InputError(f"the monitor is {grouping}, but the group given is {group!r:.60}")
+    return values
