@@ -84,7 +84,7 @@ def coded(
     values, index = distinct(column)
     codes = [code_of(value) for value in values]
     if None in codes:
-        column.refuse(pl.Series(np.array([code is None for code in codes])[index]), problem)
+        column.refuse(np.array([code is None for code in codes])[index], problem)
     return np.array(codes, np.int32)[index]
 
 
@@ -126,7 +126,7 @@ def group_values(column: Column) -> tuple[list[str], NDArray[np.int32]]:
     values, index = distinct(column)
     if None in values:
         absent = np.array([value is None for value in values])[index]
-        column.refuse(pl.Series(absent), "every row needs a value for each group_by field")
+        column.refuse(absent, "every row needs a value for each group_by field")
     texts = [value_text(value) for value in values]
     # Spreadsheets and pandas write JSON's true as TRUE and True.
     if column.sheet.untyped and {text.casefold() for text in texts} <= {"true", "false"}:

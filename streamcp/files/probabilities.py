@@ -28,7 +28,7 @@ def from_columns(columns: Mapping[str, Column], label: Column | None) -> ClassPr
     """From one column per class."""
     matrix = np.column_stack([numbers(column, required=False) for column in columns.values()])
     for column, values in zip(columns.values(), matrix.T, strict=True):
-        column.refuse(pl.Series((values < 0) | (values > 1)), "a probability is from 0 to 1")
+        column.refuse((values < 0) | (values > 1), "a probability is from 0 to 1")
     return _with_true_class(list(columns), matrix, next(iter(columns.values())), label)
 
 
@@ -49,7 +49,7 @@ def from_cells(column: Column, label: Column | None) -> ClassProbabilities:
     matrix = np.full((len(cells), len(classes)), np.nan)
     matrix[rows, positions] = np.array(values, np.float64)
     outside = ((matrix < 0) | (matrix > 1)).any(axis=1)
-    column.refuse(pl.Series(outside), "a probability is from 0 to 1")
+    column.refuse(outside, "a probability is from 0 to 1")
     return _with_true_class(list(classes), matrix, column, label)
 
 
@@ -66,7 +66,7 @@ def _with_true_class(
     classes: list[str], matrix: Floats, first: Column, label: Column | None
 ) -> ClassProbabilities:
     first.refuse(
-        pl.Series(np.isnan(matrix).all(axis=1)),
+        np.isnan(matrix).all(axis=1),
         "each row needs probabilities: a list of numbers, or an object of class to number",
     )
     if label is None:
@@ -80,5 +80,5 @@ def _with_true_class(
     problem = "the true class must be one that the row has a probability for"
     true_class = coded(label, position, problem).astype(np.int64)
     unlisted = (true_class >= 0) & np.isnan(matrix[np.arange(len(matrix)), true_class])
-    label.refuse(pl.Series(unlisted), problem)
+    label.refuse(unlisted, problem)
     return ClassProbabilities(classes, matrix, true_class)

@@ -180,5 +180,5 @@ def _optional_numbers(column: Column | None) -> Floats | None:
 def _label_probabilities(column: Column | None) -> Floats | None:
     values = _optional_numbers(column)
     if column and values is not None:
-        column.refuse(pl.Series((values <= 0) | (values > 1)), "it must be above 0, and at most 1")
+        column.refuse((values <= 0) | (values > 1), "it must be above 0, and at most 1")
     return values

@@ -51,6 +51,11 @@ def read_scores(
     if label is not None and label_name not in columns:
         raise sheet.lacks(label, "--label")
     scores = cells.numbers(columns[score_name], required=True)
+    if sheet.has_column("label_probability"):
+        sheet.notes.append(
+            "label_probability is not used here: the guarantee needs the labelled rows to be a "
+            "uniform sample. `streamcp backtest` and the service do use it"
+        )
     if label_name in columns:
         labels = cells.labels(columns[label_name], codes, "--negative or --positive")
         return Scores(scores, labels, sheet.notes)

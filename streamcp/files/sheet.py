@@ -5,7 +5,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
 from streamcp.errors import InputError
 
@@ -95,11 +97,11 @@ class Column:
     name: str
     values: pl.Series
 
-    def refuse(self, bad: pl.Series, problem: str) -> None:
+    def refuse(self, bad: pl.Series | ArrayLike, problem: str) -> None:
         """Raise for the first row that is `bad`, if any is."""
-        if not bad.any():
+        rows = (bad if isinstance(bad, pl.Series) else pl.Series(np.asarray(bad))).arg_true()
+        if rows.is_empty():
             return
-        rows = bad.arg_true()
         value = self.values[rows[0]]
         value = value.to_list() if isinstance(value, pl.Series) else value
         found = "empty" if value is None or value == "" else shown(value)

@@ -1,0 +1,184 @@
+"""`streamcp init`: a commented config for a data file."""
+
+import argparse
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from streamcp.cli import data_options
+from streamcp.core.labels import NEGATIVE, POSITIVE
+from streamcp.errors import InputError
+
+if TYPE_CHECKING:
+    from streamcp.config.monitor import MonitorSettings
+    from streamcp.files.reader import Table
+    from streamcp.files.sheet import Sheet
+
+_DEFAULT_ALPHA = "0.01"
+# With ten times the least, the threshold no longer hangs on the single most extreme score.
+_WINDOW_MARGIN = 10
+_RECALIBRATIONS_IN_FILE = 100
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's arguments."""
+    data_options.add_data(parser)
+    parser.add_argument(
+        "-o",
+        "--out",
+        default="streamcp.yaml",
+        metavar="FILE",
+        help="where to save the config (default: %(default)s); - only prints it",
+    )
+    parser.add_argument("--force", action="store_true", help="overwrite FILE if it exists")
+    data_options.add_target(parser, _DEFAULT_ALPHA)
+    data_options.add_columns(parser)
+    parser.add_argument("--timestamp", metavar="COLUMN", help="the column of times")
+    parser.add_argument(
+        "--group-by",
+        metavar="COLUMN",
+        action="append",
+        help="one threshold for each value of this column; may be repeated; '' for none",
+    )
+    parser.add_argument("--monitor", metavar="NAME", help="by default, the file's name")
+    parser.add_argument("--topic", help="the input topic (default: NAME.scores)")
+    parser.add_argument("--bootstrap-servers", default="localhost:9092", metavar="HOST:PORT")
+
+
+def run(args: argparse.Namespace) -> int:
+    """Print a config under which every row of the file is valid, and save it."""
+    from streamcp.files.formats import open_sheet
+    from streamcp.files.guesses import NAMES
+    from streamcp.files.reader import read_table
+    from streamcp.files.starter import starter_config
+
+    out = None if args.out == "-" else Path(args.out)
+    if out and out.is_file() and out.stat().st_size and not args.force:
+        raise InputError(f"{out} exists; pass --force to overwrite it, or --out for another name")
+    data_options.label_codes(args)
+    name = args.monitor or _name_after(args.data)
+    target, window, needed = _target_and_window(args)
+    sheet = open_sheet(args.data, [args.score] if args.score else [*NAMES["score"], "label"])
+    section, multi_class = _input(sheet, args, name)
+    if multi_class:
+        target["prediction_sets"] = "marginal"
+    values = {"input": section, "target": target, "window": {"size": window}}
+    table = read_table(sheet, _validated(name, values, args.bootstrap_servers))
+    if not table.has_time:
+        per_group = len(table.events) // len(table.events.groups)
+        step = min(1000, max(1, per_group // _RECALIBRATIONS_IN_FILE))
+        values["recalibrate"] = {"every_events": _round_up(step)}
+    monitor = _validated(name, values, args.bootstrap_servers)
+    text = starter_config(name, monitor, args.bootstrap_servers, needed).encode()
+    if out:
+        try:
+            out.write_bytes(text)
+        except OSError as error:
+            raise InputError(f"cannot write {out}: {error.strerror}") from None
+    sys.stdout.buffer.write(text)
+    sys.stdout.flush()
+    data_options.show_notes([*table.notes, *_doubts(table, monitor, needed)])
+    if out:
+        print(f"Saved as {out}. Next: streamcp backtest -c {out} DATA", file=sys.stderr)
+    return 0
+
+
+def _target_and_window(args: argparse.Namespace) -> tuple[dict[str, Any], int, int]:
+    """The target section, a window for it, and the fewest samples that reach it."""
+    from streamcp.config.monitor import LARGEST_WINDOW, Window
+    from streamcp.core.calibration import calibrate
+
+    alpha = args.alpha or (None if args.recall else _DEFAULT_ALPHA)
+    needed = calibrate([], alpha, args.confidence, recall=args.recall).needed
+    if needed > LARGEST_WINDOW:
+        raise InputError(
+            f"this target needs {needed:,} samples, and a window holds at most {LARGEST_WINDOW:,}"
+        )
+    size = min(LARGEST_WINDOW, max(Window().size, _round_up(_WINDOW_MARGIN * needed)))
+    return {"alpha": alpha, "recall": args.recall, "confidence": args.confidence}, size, needed
+
+
+def _input(sheet: "Sheet", args: argparse.Namespace, name: str) -> tuple[dict[str, Any], bool]:
+    """The input section, and whether the file holds class probabilities rather than scores."""
+    from streamcp.files.guesses import guess_column, guess_label_words
+    from streamcp.files.probabilities import class_columns
+    from streamcp.files.sheet import plain_name
+
+    def column(wanted: str, option: str) -> str:
+        if (found := sheet.find(wanted)) is None:
+            raise sheet.lacks(wanted, option)
+        return found
+
+    found = {
+        role: column(wanted, f"--{role}") if wanted else guess_column(sheet, role)
+        for role in ("score", "label", "timestamp")
+        for wanted in [getattr(args, role)]
+    }
+    has_classes = sheet.has_column("probabilities") or bool(class_columns(sheet, "probabilities"))
+    multi_class = found["score"] is None and has_classes
+    if found["score"] is None and not multi_class and sheet.only_column() is None:
+        raise sheet.lacks("score", "--score")
+    wanted_groups = args.group_by or [guess_column(sheet, "group")]
+    section: dict[str, Any] = {
+        "topic": args.topic or f"{name}.scores",
+        "group_by": [column(wanted, "--group-by").strip() for wanted in wanted_groups if wanted],
+        "fields": {r: c.strip() for r, c in found.items() if c and plain_name(c) != r},
+        "alarm_when": args.alarm_when,
+    }
+    negative, positive = args.negative, args.positive
+    if found["label"] and not multi_class:
+        negative, positive = guess_label_words(sheet, found["label"], negative, positive)
+    section["labels"] = {"negative": negative, "positive": positive}
+    return section, multi_class
+
+
+def _validated(name: str, monitor: dict[str, Any], servers: str) -> "MonitorSettings":
+    from pydantic import ValidationError
+
+    from streamcp.config.settings import Settings
+    from streamcp.config.values import SPELLINGS
+
+    try:
+        values = {"kafka": {"bootstrap_servers": servers}, "monitors": {name: monitor}}
+        return Settings.model_validate(values).monitors[name]
+    except ValidationError as failure:
+        error = failure.errors()[0]
+        place = ".".join(map(str, error["loc"]))
+        rule = SPELLINGS.get(error.get("ctx", {}).get("pattern", ""), error["msg"])
+        raise InputError(f"cannot write {place!r}: {rule.removeprefix('Value error, ')}") from None
+
+
+def _doubts(table: "Table", monitor: "MonitorSettings", needed: int) -> Iterator[str]:
+    """What the file suggests is wrong with the config."""
+    import numpy as np
+
+    events = table.events
+    if table.classes:
+        counted = table.classes.true_class >= 0
+    else:
+        counted = events.label == (POSITIVE if monitor.target.recall else NEGATIVE)
+    samples = np.bincount(events.group[counted], minlength=len(events.groups))
+    if short := int((samples < needed).sum()):
+        which = f"{short:,} of its {len(samples):,} groups" if len(samples) > 1 else "it"
+        yield f"a threshold needs {needed:,} samples, and the file has fewer for {which}"
+    if len(samples) > monitor.limits.groups:
+        yield f"the file has {len(samples):,} groups; raise limits.groups to keep them all"
+    negatives, positives = (events.score[events.label == code] for code in (NEGATIVE, POSITIVE))
+    if len(negatives) and len(positives):
+        gap = np.median(positives) - np.median(negatives)
+        side = "above" if gap > 0 else "below"
+        if gap and side != monitor.input.alarm_when:
+            yield f"positives tend to score {side} negatives; should alarm_when be {side}?"
+
+
+def _name_after(data: str) -> str:
+    stem = Path(data).name.split(".")[0]
+    return re.sub(r"[^a-z0-9_]+", "-", stem.lower())[:60].strip("-_") or "detector"
+
+
+def _round_up(count: int) -> int:
+    """To one significant digit."""
+    unit: int = 10 ** (len(str(count)) - 1)
+    return -(-count // unit) * unit

@@ -1,0 +1,159 @@
+"""One threshold from one set of scores: split conformal calibration, with no stream."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from streamcp.core import ranks
+from streamcp.core.events import Floats
+from streamcp.core.labels import NEGATIVE, POSITIVE, UNKNOWN, LabelCodes
+from streamcp.errors import InputError
+
+Ratio = float | str | Fraction
+_CLOSEST_TO_EDGE = 1e-12
+
+
+@dataclass(frozen=True, kw_only=True)
+class Calibration:
+    """A threshold, or the reason why there is none."""
+
+    status: Literal["calibrated", "insufficient_data"]
+    threshold: float | None
+    n: int
+    """Scores that counted: the negatives or, for a recall target, the positives."""
+    rank: int | None
+    """The threshold comes from the rank-th of the n scores, counted from the safe side."""
+    needed: int
+    """The fewest scores that give a threshold."""
+    alpha: float
+    confidence: float | None
+    alarm_when: Literal["above", "below"]
+    controls: Literal["false_alarms", "misses"]
+    """The rate that alpha bounds."""
+    percentile: float | None
+    """The plain, interpolated percentile at the same level. It carries no guarantee."""
+
+    def alarms(self, scores: ArrayLike) -> NDArray[np.bool_]:
+        """Which of these scores are alarms."""
+        if self.threshold is None:
+            raise InputError(f"there is no threshold: it needs {self.needed} scores, not {self.n}")
+        values = _finite(scores)
+        return values > self.threshold if self.alarm_when == "above" else values < self.threshold
+
+
+def calibrate(
+    scores: ArrayLike,
+    alpha: Ratio | None = None,
+    confidence: Ratio | None = None,
+    *,
+    labels: ArrayLike | None = None,
+    recall: Ratio | None = None,
+    alarm_when: Literal["above", "below"] = "above",
+) -> Calibration:
+    """The threshold that a new negative passes, except with probability at most `alpha`.
+
+    This holds on average over calibration sets, if the scores and the new one are exchangeable.
+    With `confidence`, it holds for this very threshold with that probability, if they are
+    independent draws from one distribution. The model must not have been fitted on these scores.
+
+    `scores` are negatives. Given `labels` (0, 1, or None or NaN if unlabelled), only those labelled
+    0 count. With `recall` in place of `alpha` the positives count instead, and a new positive is an
+    alarm with at least that probability.
+
+    >>> found = calibrate([0.02, 0.05, 0.05, 0.08, 0.10, 0.12, 0.15, 0.22, 0.31], alpha=0.2)
+    >>> found.threshold, found.rank, round(found.percentile, 3)
+    (0.22, 8, 0.178)
+    >>> found.alarms([0.10, 0.22, 0.25]).tolist()
+    [False, False, True]
+    """
+    level = error_rate(alpha, recall)
+    sure = None if confidence is None else float(probability(confidence, "confidence"))
+    if alarm_when not in ("above", "below"):
+        raise InputError(f"alarm_when is 'above' or 'below', not {alarm_when!r}")
+    sample = _finite(scores)
+    if sample.ndim != 1:
+        raise InputError(f"scores must be one column; these have the shape {sample.shape}")
+    if labels is not None:
+        sample = sample[_codes(labels, len(sample)) == (NEGATIVE if recall is None else POSITIVE)]
+    n = len(sample)
+    depth = ranks.depth(n, *level.as_integer_ratio(), sure or 0.0)
+    errors_are_high = (alarm_when == "above") == (recall is None)
+    threshold = percentile = None
+    if depth:
+        position = n - depth if errors_are_high else depth - 1
+        threshold = float(np.partition(sample, position)[position])
+        if recall is not None:
+            # Alarms are strict, and a positive that ties with the order statistic must be caught.
+            threshold = float(np.nextafter(threshold, np.inf if errors_are_high else -np.inf))
+    if n:
+        percentile = float(np.quantile(sample, float(1 - level if errors_are_high else level)))
+    return Calibration(
+        status="calibrated" if depth else "insufficient_data",
+        threshold=threshold,
+        n=n,
+        rank=n + 1 - depth if depth else None,
+        needed=ranks.needed(*level.as_integer_ratio(), sure or 0.0),
+        alpha=float(level),
+        confidence=sure,
+        alarm_when=alarm_when,
+        controls="false_alarms" if recall is None else "misses",
+        percentile=percentile,
+    )
+
+
+def error_rate(alpha: Ratio | None, recall: Ratio | None) -> Fraction:
+    """The share of errors that a target allows."""
+    if alpha is not None and recall is None:
+        return probability(alpha, "alpha")
+    if recall is not None and alpha is None:
+        return 1 - probability(recall, "recall")
+    raise InputError("give exactly one of alpha and recall")
+
+
+def probability(value: Ratio, name: str) -> Fraction:
+    """The number as it was typed, which must lie strictly between 0 and 1."""
+    try:
+        if _CLOSEST_TO_EDGE <= float(value) <= 1 - _CLOSEST_TO_EDGE:
+            return ranks.as_typed(value)
+    except (TypeError, ValueError):
+        pass
+    raise InputError(
+        f"{name} must be a number between 0 and 1, such as {0.01 if name == 'alpha' else 0.95}, "
+        f"and at least {_CLOSEST_TO_EDGE:g} from both; found {value!r:.60}"
+    )
+
+
+def _finite(scores: ArrayLike) -> Floats:
+    try:
+        values = np.asarray(scores, np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"scores must be numbers: {error}") from None
+    if not (finite := np.isfinite(values)).all():
+        first = int(finite.argmin())
+        raise InputError(f"scores must be finite; the one at index {first} is {values.flat[first]}")
+    return values
+
+
+def _codes(labels: ArrayLike, count: int) -> NDArray[Any]:
+    given = np.asarray(labels)
+    if given.shape != (count,):
+        raise InputError(f"there are {count} scores, but labels of the shape {given.shape}")
+    if given.dtype.kind in "biuf":
+        codes = given
+        unknown = (given != NEGATIVE) & (given != POSITIVE) & ~np.isnan(given)
+    else:
+        known = LabelCodes()
+        # NaN and pandas' NA are unlabelled, as None is.
+        absent = ("nan", "<NA>")
+        codes = np.array([known[None if str(v) in absent else v] for v in given.tolist()], np.int8)
+        unknown = codes == UNKNOWN
+    if unknown.any():
+        first = int(unknown.argmax())
+        raise InputError(
+            f"a label is 0, 1, False, True or None; the one at index {first} is "
+            f"{given.item(first)!r:.60}. For words, pass a comparison such as labels == 'spam'"
+        )
+    return codes

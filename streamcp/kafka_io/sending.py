@@ -1,0 +1,100 @@
+"""Putting prepared messages on an input topic, and knowing that they arrived."""
+
+import time
+from collections import deque
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from typing import Any, cast
+
+from kafka import KafkaAdminClient
+from kafka.admin import ConfigResource
+
+from streamcp.config.settings import Settings, TopicRole
+from streamcp.errors import BrokerError
+from streamcp.kafka_io import clients, topics
+from streamcp.kafka_io.failures import explained
+
+_KAFKA_MESSAGE_BYTES = 2**20
+# Record and batch headers, and what compression can add to data that does not compress.
+_FRAMING_BYTES = 200
+_MESSAGES_IN_FLIGHT = 64
+_READY_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class InputTopic:
+    """What a sender needs to know of a topic."""
+
+    partitions: int
+    largest_message: int
+    created: bool
+
+
+def prepare_topic(settings: Settings, name: str) -> InputTopic:
+    """Look the topic up, and create it if it is missing."""
+    options = settings.kafka.options()
+    with closing(clients.admin(options)) as admin:
+        with explained("list topics"):
+            missing = name not in admin.list_topics()
+        if missing:
+            _create(admin, settings, name)
+        partitions = topics.input_partitions(admin, [name])[name]
+        with explained(f"describe topic {name}"):
+            configs = admin.describe_configs([ConfigResource("TOPIC", name)], config_filter="all")
+    # A principal that may only write gets no settings back.
+    allowed = configs.get("topic", {}).get(name, {}).get("max.message.bytes", {}).get("value")
+    largest = min(
+        int(allowed or _KAFKA_MESSAGE_BYTES), options.get("max_request_size", _KAFKA_MESSAGE_BYTES)
+    )
+    return InputTopic(partitions, largest - _FRAMING_BYTES, missing)
+
+
+def deliver(settings: Settings, topic: str, messages: Iterable[tuple[int, bytes, int]]) -> int:
+    """Send (partition, value, events) in order. Returns the events that the broker confirmed."""
+    options = {"compression_type": "lz4", **settings.kafka.options()}
+    # Each message is already a batch, and two together could pass the topic's limit.
+    producer = clients.producer(options, batch_size=1, linger_ms=0)
+    waiting: deque[tuple[Any, int]] = deque()
+    confirmed = 0
+
+    def confirm_until(left: int) -> None:
+        nonlocal confirmed
+        while len(waiting) > left:
+            future, events = waiting.popleft()
+            future.get()
+            confirmed += events
+
+    try:
+        with explained(f"write to topic {topic}"):
+            for partition, value, events in messages:
+                waiting.append((producer.send(topic, value, partition=partition), events))
+                confirm_until(_MESSAGES_IN_FLIGHT)
+            confirm_until(0)
+    except BrokerError as error:
+        raise BrokerError(
+            f"{error}; {confirmed:,} events were confirmed before that, and sending the file "
+            "again repeats whatever arrived"
+        ) from error
+    finally:
+        producer.close(timeout=1)
+    return confirmed
+
+
+def _create(admin: KafkaAdminClient, settings: Settings, name: str) -> None:
+    topic = topics.Topic(cast(TopicRole, "input"), name, settings.topics.shards, {})
+    try:
+        topics.create(admin, settings, [topic])
+    except topics.TopicError as error:
+        if "may not create" not in str(error):
+            raise
+        raise topics.TopicError(
+            f"the input topic {name} does not exist or may not be seen, and this principal may "
+            "not create it; create it, grant access, or correct input.topic"
+        ) from None
+    deadline = time.monotonic() + _READY_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(BrokerError):
+            topics.input_partitions(admin, [name])
+            return
+        time.sleep(0.1)
