@@ -1,0 +1,47 @@
+import json
+from contextlib import closing
+
+import pytest
+import yaml
+
+from streamcp.client import Client
+from streamcp.kafka_io import clients
+from streamcp.kafka_io.committed import read_to_end
+from streamcp.kafka_io.follower import describe_topic
+from tests.support.thresholds import publish
+
+
+class Deployment:
+    """The topics and the config of a monitor named spam, with the test in the service's place."""
+
+    def __init__(self, broker, name, folder):
+        self.servers, self.name, self.config = broker.servers, name, folder / "streamcp.yaml"
+        self.thresholds = broker.create_topic(f"{name}.thresholds")
+        self.scores = broker.create_topic(f"{name}.scores")
+        self.configure()
+
+    def configure(self, target=None, **source):
+        monitor = {"input": {"topic": self.scores, **source}, "target": target or {"alpha": 0.01}}
+        config = {"name": self.name, "kafka": {"bootstrap_servers": self.servers}}
+        self.config.write_text(yaml.safe_dump({**config, "monitors": {"spam": monitor}}))
+
+    def publish(self, *items):
+        publish(self.servers, self.thresholds, *items)
+
+    def client(self, **options):
+        return Client.from_config(self.config, wait=60, **options)
+
+    def messages(self):
+        options = {"bootstrap_servers": self.servers}
+        with closing(clients.admin(options)) as admin, closing(clients.consumer(options)) as reader:
+            return [
+                r.value for r in read_to_end(reader, admin, describe_topic(admin, self.scores)[1])
+            ]
+
+    def events(self):
+        return [event for value in self.messages() for event in json.loads(value)]
+
+
+@pytest.fixture
+def deployment(broker, unique_name, tmp_path):
+    return Deployment(broker, unique_name, tmp_path)
