@@ -3,7 +3,7 @@ PORT ?= 9092
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: help demo test lint format broker faults bench bench-statistics bench-scale constraints
+.PHONY: help demo test lint format generated broker faults bench bench-statistics bench-scale constraints
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-18s%s\n", $$1, $$2}' Makefile
@@ -22,6 +22,11 @@ lint: $(VENV)/.has-dev ## Check style, formatting and types
 format: $(VENV)/.has-dev ## Format the code and sort imports
 	$(BIN)/ruff check --select I --fix .
 	$(BIN)/ruff format .
+
+generated: $(VENV)/.has-dev ## Rewrite the committed files that come from the code
+	$(BIN)/python -m tests.config.reference
+	$(BIN)/streamcp generate -c config/example.yaml --out deploy/generated
+	cp streamcp/generate/runbook.md docs/runbook.md
 
 broker: ## Run Apache Kafka on 127.0.0.1:PORT until Ctrl-C; needs Java and Maven
 	@exec $(PYTHON) -m tests.support.broker --port $(PORT)

@@ -13,6 +13,7 @@ from streamcp.errors import InputError
 LARGEST_FILE_BYTES = 2**20
 DEEPEST_NESTING = 16
 MOST_VALUES = 100_000
+_TOO_DEEP = f"the nesting is deeper than {DEEPEST_NESTING} levels"
 
 
 def read_document(path: Path) -> yaml.Node:
@@ -60,7 +61,7 @@ def _check_limits(content: bytes) -> None:
         if getattr(event, "tag", None):
             problem = "tags are not supported; put quotes around a value that starts with !"
         if len(enclosing) > DEEPEST_NESTING:
-            problem = f"the nesting is deeper than {DEEPEST_NESTING} levels"
+            problem = _TOO_DEEP
         if values > MOST_VALUES:
             problem = f"there are more than {MOST_VALUES:,} keys and values, with aliases expanded"
         if problem:
@@ -79,11 +80,13 @@ def _explain(error: yaml.MarkedYAMLError, content: bytes) -> str:
         advice = "YAML is indented with spaces, and this line has a tab"
     elif "\N{NO-BREAK SPACE}".encode() in text:
         advice = "this line has a non-breaking space; replace it with a plain one"
+    elif "nesting depth" in said:
+        advice = _TOO_DEEP
     elif "flow" in said and b"${" in text:
         advice = 'inside {...} or [...], put quotes around "${NAME}"'
     elif "escape" in said or "hexdecimal" in said:
         advice = "a backslash in double quotes starts an escape; use single quotes"
-    elif "alias" in said and error.context or "cannot start any token" in said:
+    elif "undefined alias" in said or "scanning an a" in said or "cannot start any token" in said:
         advice = "put quotes around a value that starts with *, &, @, % or `"
     elif "mapping values" in said or "block mapping" in said or "simple key" in said:
         advice = "check the indentation, and that a colon and a space follow each key"

@@ -9,7 +9,7 @@ _PART = r"(\d+(?:\.\d+)?)\s*(ms|[ywdhms])\s*"
 
 
 def parse_duration(text: object) -> float:
-    """Seconds in a duration. A bare number other than 0 is refused, as its unit would be a guess."""
+    """Seconds in a duration. A bare number other than 0 is refused: its unit would be a guess."""
     typed = str(text).strip()
     if typed == "0":
         return 0.0

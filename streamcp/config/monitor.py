@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from streamcp.config.alerting import LabelName
 from streamcp.config.values import Duration, FieldPath, Probability, Section, TopicName
 from streamcp.core import ranks
 from streamcp.core.labels import spelling
@@ -178,7 +179,7 @@ class Limits(Section):
 class Alerts(Section):
     """How `streamcp generate` writes this monitor's alerts."""
 
-    labels: dict[Annotated[str, Field(pattern=r"^[a-zA-Z][a-zA-Z0-9_]*$")], str] = {}
+    labels: dict[LabelName, str] = Field(default={})
     """Labels added to each alert, for routing."""
     labels_stopped_after: Duration = 21_600.0
     """Open a ticket after this long without a label."""

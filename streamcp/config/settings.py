@@ -4,13 +4,16 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
+from streamcp.config.alerting import Alerting
 from streamcp.config.kafka import KafkaSettings
 from streamcp.config.monitor import MonitorSettings
 from streamcp.config.values import Section, TopicName, spelled
 
-TopicRole = Literal["thresholds", "incidents", "dead_letters", "samples", "state", "offsets"]
+TopicRole = Literal["thresholds", "incidents", "dead_letters", "samples", "state"]
 _NAME_RULE = "up to 100 letters, digits, '.', '_' and '-', starting with a letter or digit"
-MonitorName = Annotated[str, spelled(r"^\w[\w.-]{0,99}$", f"a monitor's name is {_NAME_RULE}")]
+MonitorName = Annotated[
+    str, spelled(r"^\w[\w.-]*$", f"a monitor's name is {_NAME_RULE}"), Field(max_length=100)
+]
 DeploymentName = Annotated[
     str, spelled(r"^[a-zA-Z0-9][a-zA-Z0-9._-]{0,99}$", f"should be ASCII: {_NAME_RULE}")
 ]
@@ -60,6 +63,7 @@ class Settings(Section):
     topics: Topics = Topics()
     http: Http = Http()
     log: Log = Log()
+    alerts: Alerting = Alerting()
     monitors: Annotated[dict[MonitorName, MonitorSettings], Field(min_length=1, max_length=1000)]
 
     def topic(self, role: TopicRole) -> str:

@@ -1,0 +1,108 @@
+# Every setting, with its default unless the comment says otherwise. docs/configuration.md is the
+# reference. `streamcp check -c FILE` finds mistakes, and `streamcp schema` helps an editor to.
+
+# The consumer group, and the prefix of streamcp's topics. Replicas share one name.
+name: streamcp
+
+kafka:
+  # Required. Any value may use ${NAME} or ${NAME:-default} from the environment.
+  bootstrap_servers: ${KAFKA_BOOTSTRAP_SERVERS:-localhost:9092}
+  # For a secured cluster (see docs/security.md):
+  # security_protocol: SASL_SSL
+  # ssl_cafile: /etc/streamcp/ca.pem
+  # sasl_mechanism: SCRAM-SHA-512
+  # sasl_plain_username: streamcp
+  # sasl_plain_password: ${KAFKA_PASSWORD}
+
+topics:
+  thresholds: null              # null means <name>.thresholds
+  incidents: null               # <name>.incidents: drift, breach and biased-label events
+  dead_letters: null            # <name>.dead-letters: rejected input, with the reason
+  shards: 12                    # the most replicas that can share the groups; fixed at first start
+  replication_factor: null      # null means 3, or the number of brokers if fewer
+
+http:
+  host: 127.0.0.1               # the pages have no login, so widen this with care
+  port: 9464
+
+log:
+  format: text                  # or json
+  level: info                   # debug, info, warning or error
+
+alerts:                         # read by `streamcp generate`
+  grace: 3m                     # how long a restart or a rebalance may take before it pages
+  labels: {}                    # added to every alert, for routing
+  grafana_url: http://localhost:3000      # alerts link to panels there
+  runbook_url: null             # null links to the runbook's copy in Grafana
+  prometheus_url: http://localhost:9090   # where Grafana reaches Prometheus
+  datasource_uid: prometheus
+
+monitors:
+  # At most 1 good message in 100 is flagged as spam, in each country.
+  spam:
+    input:
+      topic: spam.scores        # required
+      group_by: [country]       # one threshold per combination of values; by default, one for all
+      fields:                   # a dotted path, such as model.score, reaches a nested value
+        score: score
+        label: label            # absent or null in an unlabelled event
+        timestamp: timestamp    # when the event was scored; else the Kafka record's is used
+        threshold: threshold    # the threshold that the scorer used, if it says
+        label_probability: label_probability    # for events that are not labelled uniformly
+        probabilities: probabilities            # only with target.prediction_sets
+      labels:                   # words to accept besides 0/1 and false/true; by default, none
+        negative: [ham]
+        positive: [spam]
+      alarm_when: above         # below, if low scores are the suspicious ones
+      audit_floor: null         # the smallest label_probability; null means the smallest seen
+      max_clock_skew: 1h        # events stamped further into the future are rejected
+
+    target:                     # set exactly one of alpha, per_hour and recall
+      alpha: 0.01               # the share of negatives that may raise an alarm
+      per_hour: null            # or: false alarms per hour in each group
+      negatives_per_hour: null  # with per_hour: a number, or stream if the topic has all traffic
+      recall: null              # or: the share of positives that must raise an alarm
+      confidence: null          # 0.95: each threshold meets the target with 95% confidence
+      guard: true               # tighten the threshold while errors run beyond the budget
+      borrow: false             # lend the pooled threshold to a group with too little data
+      prediction_sets: null     # marginal or per_class, for a multi-class model
+
+    window:
+      size: 10000               # the newest negatives kept per group; about 1/alpha at least
+      max_age: null             # 7d: also drop those a week older than the group's newest
+      history: 50000            # past thresholds kept per group, to judge late labels
+
+    recalibrate:                # set one of the two
+      every: 1m
+      every_events: null        # counted per group
+
+    drift:
+      false_alert_every: 10y    # per group; a shorter time detects a change sooner
+
+    breach:
+      false_alert_every: 10y
+      tolerance: 0.5            # a breach is a rate above alpha * (1 + tolerance)
+
+    limits:                     # past a limit, events are rejected and counted
+      groups: 20000
+      exported_groups: 1000     # groups on each replica's /metrics
+      group_name_length: 200
+      message_bytes: 8388608
+      expire_groups_after: null # 30d: forget a group after a month without events
+
+    alerts:                     # read by `streamcp generate`
+      labels: {team: mail}      # added to each alert, for routing; by default, none
+      labels_stopped_after: 6h
+      insufficient_data_after: 1d
+
+  # One false alarm every two hours, with 95% confidence. Only a sample of the payments is
+  # labelled, so the real traffic is stated.
+  fraud:
+    input:
+      topic: payments.scores
+      fields: {score: model.risk, label: chargeback}
+    target:
+      per_hour: 0.5
+      negatives_per_hour: 1000
+      confidence: 0.95
+    window: {size: 50000, max_age: 90d}

@@ -1,0 +1,60 @@
+"""The settings that `streamcp generate` reads."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from streamcp.config.values import Duration, Section, spelled
+
+# An alert's text is built from these, and then they are dropped: see generate/rules.py.
+DETAIL_LABELS = ("group", "affected", "change", "reason", "topic")
+_RESERVED_LABELS = ("alertname", "deployment", "monitor", "grafana_folder", *DETAIL_LABELS)
+
+
+def _not_reserved(name: str) -> str:
+    if name in _RESERVED_LABELS:
+        raise ValueError(f"alerts use the label {name!r} themselves; choose another name")
+    return name
+
+
+LabelName = Annotated[
+    str,
+    spelled(
+        r"^[a-zA-Z][a-zA-Z0-9_]*$", "a label's name is ASCII letters, digits and '_', letter first"
+    ),
+    AfterValidator(_not_reserved),
+]
+_BaseUrl = Annotated[
+    str,
+    spelled(
+        r"^https?://[^\s/?#@]+(/[^\s?#]*)?$",
+        "should be an http:// or https:// address with no password, space, '?' or '#'",
+    ),
+]
+_PageUrl = Annotated[
+    str,
+    spelled(
+        r"^https?://[^\s/?#@]+([/?][^\s#]*)?$",
+        "should be an http:// or https:// address with no password, space or '#'",
+    ),
+]
+_Uid = Annotated[
+    str, spelled(r"^[a-zA-Z0-9_-]{1,40}$", "should be up to 40 ASCII letters, digits, '_' and '-'")
+]
+
+
+class Alerting(Section):
+    """How `streamcp generate` writes alerts and dashboards."""
+
+    grace: Annotated[Duration, Field(ge=5, le=86_400)] = 180.0
+    """How long a restart or a rebalance may take before it pages. At least three scrapes."""
+    labels: dict[LabelName, str] = Field(default={})
+    """Labels added to every alert, for routing. A monitor's own take precedence."""
+    grafana_url: _BaseUrl = "http://localhost:3000"
+    """Where people open Grafana. Alerts link to panels there."""
+    runbook_url: _PageUrl | None = None
+    """Where you publish the generated runbook.md. By default alerts link to its copy in Grafana."""
+    prometheus_url: _BaseUrl = "http://localhost:9090"
+    """Where Grafana reaches Prometheus, for the generated datasource."""
+    datasource_uid: _Uid = "prometheus"
+    """The uid of that datasource in Grafana."""

@@ -1,0 +1,83 @@
+"""The ACLs that the service needs, and which of them a principal lacks."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from kafka import KafkaAdminClient, errors
+
+from streamcp.config.settings import Settings
+from streamcp.kafka_io.failures import explained
+from streamcp.kafka_io.topics import planned_topics
+
+# Read, Write and Delete each imply Describe.
+_OPERATIONS_BY_ROLE = {
+    "thresholds": ("Read", "Write"),
+    "incidents": ("Write",),
+    "dead_letters": ("Write",),
+    "samples": ("Read", "Write", "Delete"),
+    "state": ("Read", "Write"),
+    "offsets": ("Read", "Write"),
+}
+
+
+@dataclass(frozen=True)
+class Acl:
+    """Operations to allow on one resource."""
+
+    kind: Literal["topic", "group", "transactional-id"]
+    name: str
+    operations: tuple[str, ...]
+    prefixed: bool = False
+
+    def __str__(self) -> str:
+        """The arguments that kafka-acls.sh takes for it."""
+        words = [f"--{self.kind} {self.name}", *(f"--operation {o}" for o in self.operations)]
+        return " ".join(words) + (" --resource-pattern-type prefixed" if self.prefixed else "")
+
+
+def needed_acls(settings: Settings) -> list[Acl]:
+    """All that the service needs once its topics exist."""
+    inputs = dict.fromkeys(monitor.input.topic for monitor in settings.monitors.values())
+    return [
+        *(Acl("topic", topic, ("Read",)) for topic in inputs),
+        *(Acl("topic", t.name, _OPERATIONS_BY_ROLE[t.role]) for t in planned_topics(settings)),
+        Acl("group", settings.name, ("Read",)),
+        Acl("transactional-id", f"{settings.name}.", ("Write",), prefixed=True),
+    ]
+
+
+def missing_acls(admin: KafkaAdminClient, settings: Settings) -> list[Acl]:
+    """The rights that the broker says this principal lacks, found without using any of them.
+
+    For a group, a transactional id or a topic that is still to be created, the broker tells only
+    whether the principal has any right to it at all.
+    """
+    needed, missing = needed_acls(settings), []
+    with explained("check the ACLs"):
+        names = [acl.name for acl in needed if acl.kind == "topic"]
+        topics = {topic["name"]: topic for topic in admin.describe_topics(names)}
+        for acl in needed:
+            if acl.kind == "group":
+                allowed = () if _denied(admin.describe_groups, acl.name) else None
+            elif acl.kind == "transactional-id":
+                allowed = () if _denied(admin.describe_transactions, f"{acl.name}check") else None
+            elif topics[acl.name]["error_code"] == errors.TopicAuthorizationFailedError.errno:
+                allowed = ()
+            else:
+                allowed = topics[acl.name].get("authorized_operations") or None
+            if allowed is not None:
+                lacking = tuple(o for o in acl.operations if o.upper() not in allowed)
+                missing += [replace(acl, operations=lacking)] if lacking else []
+    return missing
+
+
+def _denied(describe: Callable[[list[str]], object], name: str) -> bool:
+    # The broker authorises first, so any other answer, such as "not found", means allowed.
+    with suppress(errors.KafkaError):
+        try:
+            describe([name])
+        except errors.AuthorizationError:
+            return True
+    return False

@@ -1,0 +1,110 @@
+"""Creating and checking streamcp's topics, on real Kafka."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+from kafka.admin import ConfigResource
+
+from streamcp.config.settings import Settings
+from streamcp.errors import BrokerError
+from streamcp.kafka_io import clients
+from streamcp.kafka_io.topics import TopicError, ensure_topics, input_partitions
+
+
+@pytest.fixture(scope="module")
+def admin(broker):
+    with closing(clients.admin({"bootstrap_servers": broker.servers})) as made:
+        yield made
+
+
+@pytest.fixture
+def deployment(broker, unique_name):
+    return lambda **topics: Settings(
+        name=unique_name,
+        kafka={"bootstrap_servers": broker.servers},
+        topics={"shards": 2, **topics},
+        monitors={"m": {"input": {"topic": "scores"}, "target": {"alpha": 0.1}}},
+    )
+
+
+def as_created(admin, prefix):
+    """Partitions, cleanup policy and retention of each topic that has the prefix."""
+    found = {}
+    for name in admin.list_topics():
+        if name.startswith(prefix):
+            configs = admin.describe_configs([ConfigResource("TOPIC", name)])["topic"][name]
+            found[name.removeprefix(f"{prefix}.")] = (
+                len(admin.describe_topics([name])[0]["partitions"]),
+                *(
+                    configs.get(key, {}).get("value")
+                    for key in ("cleanup.policy", "retention.ms", "segment.ms")
+                ),
+            )
+    return found
+
+
+def test_missing_topics_are_created_as_they_must_be(admin, deployment, unique_name):
+    assert ensure_topics(admin, deployment()) == 2
+    assert as_created(admin, unique_name) == {
+        "thresholds": (1, "compact", None, "3600000"),
+        "incidents": (1, "delete", "7776000000", None),
+        "dead-letters": (1, "delete", "1209600000", None),
+        "samples": (2, "delete", "-1", "3600000"),
+        "state": (2, "compact", None, "3600000"),
+        "offsets": (1, "compact", None, "3600000"),
+    }
+
+
+def test_an_existing_topic_decides_the_number_of_shards(admin, broker, deployment, unique_name):
+    broker.create_topic(f"{unique_name}.state", 3, {"cleanup.policy": "compact"})
+    assert ensure_topics(admin, deployment(shards=5)) == 3
+    assert as_created(admin, unique_name)["samples"][0] == 3
+
+
+def test_replicas_that_start_together_agree(broker, deployment):
+    def start(_):
+        with closing(clients.admin({"bootstrap_servers": broker.servers})) as own:
+            return ensure_topics(own, deployment())
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(start, range(4))) == [2] * 4
+
+
+@pytest.mark.parametrize(
+    ("role", "configs", "words"),
+    [
+        ("thresholds", {}, "set cleanup.policy=compact"),
+        ("state", {"cleanup.policy": "compact,delete"}, "would lose state"),
+        ("samples", {"cleanup.policy": "compact", "retention.ms": "-1"}, "cleanup.policy=delete"),
+        ("samples", {}, "would delete samples after 1w"),
+        ("samples", {"retention.ms": "-1", "retention.bytes": "1000"}, "set retention.bytes=-1"),
+        ("dead-letters", {"max.message.bytes": "1000"}, "too small"),
+    ],
+)
+def test_a_topic_that_would_lose_data_is_refused_and_nothing_is_created(
+    admin, broker, deployment, unique_name, role, configs, words
+):
+    broker.create_topic(f"{unique_name}.{role}", 1, configs)
+    with pytest.raises(TopicError, match=f"topic {unique_name}.{role} .*{words}"):
+        ensure_topics(admin, deployment())
+    assert list(as_created(admin, unique_name)) == [role]
+
+
+def test_samples_and_state_must_have_as_many_partitions(admin, broker, deployment, unique_name):
+    broker.create_topic(f"{unique_name}.samples", 2, {"retention.ms": "-1"})
+    broker.create_topic(f"{unique_name}.state", 3, {"cleanup.policy": "compact"})
+    with pytest.raises(TopicError, match=r"has 2 partitions and .* has 3"):
+        ensure_topics(admin, deployment())
+
+
+def test_too_few_brokers_is_said_in_the_brokers_words(admin, deployment):
+    with pytest.raises(BrokerError, match="replication factor of 3 cannot be reached"):
+        ensure_topics(admin, deployment(replication_factor=3))
+
+
+def test_input_topics_are_counted_and_never_created(admin, broker, unique_name):
+    topic = broker.create_topic(unique_name, 3)
+    assert input_partitions(admin, [topic, topic]) == {topic: 3}
+    with pytest.raises(BrokerError, match=f"{topic}-typo does not exist"):
+        input_partitions(admin, [topic, f"{topic}-typo"])
