@@ -1,0 +1,76 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: streamcp
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: streamcp
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: streamcp
+    spec:
+      automountServiceAccountToken: false
+      # A Service named streamcp or kafka would otherwise set variables with those prefixes.
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        fsGroup: 10001
+        seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: streamcp
+      initContainers:
+        # Numba reads a cache only from a folder that it can write to.
+        - name: copy-cache
+          image: streamcp
+          command: [cp, -R, /var/cache/streamcp/., /cache]
+          resources:
+            requests: {cpu: 50m, memory: 32Mi}
+            limits: {memory: 128Mi}
+          securityContext: &restricted
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: cache, mountPath: /cache}
+      containers:
+        - name: streamcp
+          image: streamcp
+          envFrom:
+            - secretRef: {name: streamcp-kafka}
+          ports:
+            - {name: http, containerPort: 9464}
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            failureThreshold: 150
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources:
+            requests: {cpu: 500m, memory: 512Mi}
+            limits: {memory: 2Gi}
+          securityContext: *restricted
+          volumeMounts:
+            - {name: config, mountPath: /etc/streamcp, readOnly: true}
+            - {name: cache, mountPath: /var/cache/streamcp}
+      volumes:
+        - name: config
+          configMap: {name: streamcp}
+        - name: cache
+          emptyDir: {sizeLimit: 256Mi}

@@ -1,0 +1,1 @@
+"""Alert rules, dashboards and their provisioning, as text made from the settings."""

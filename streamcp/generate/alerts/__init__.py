@@ -1,0 +1,1 @@
+"""Every alert, defined once in PromQL."""

@@ -1,0 +1,244 @@
+"""One monitor: its groups ranked, and one of them in detail."""
+
+from streamcp.config.settings import Settings
+from streamcp.generate.alerts.service import OPEN_SECONDS
+from streamcp.generate.dashboards import parts
+from streamcp.generate.dashboards.parts import DASHED, RATE_WINDOW, Column, Json, fixed, named
+from streamcp.generate.links import Panel
+from streamcp.generate.promql import Scope
+
+# Grafana's own escaping for PromQL mishandles quotes. Regex escaping inside a raw string keeps
+# every character as text but the backtick, so a group with one in its name is never selected.
+_CHOSEN_GROUP = "group=~`${group:regex}`"
+_SELECTABLE = "[^`]*"
+
+
+def monitor_dashboard(settings: Settings) -> Json:
+    """The page that alerts about a monitor link to."""
+    groups = Scope(settings.name, ('monitor="$monitor"',), by="group")
+    group = groups.where(_CHOSEN_GROUP, by="group")
+    rows = [
+        (7, [_ranking(settings, groups)]),
+        (9, [_error_rate(group), _threshold(group)]),
+        (8, [_drift(group), _recall(group), _alarm_rate(group)]),
+        (8, [_window(group), _label_delay(group), _freshness(group)]),
+        (7, [_guard(group), _state(group)]),
+    ]
+    return parts.dashboard(
+        settings, "monitor", rows, _variables(settings, groups), [_drift_marks(group)]
+    )
+
+
+def _variables(settings: Settings, groups: Scope) -> list[Json]:
+    options = [{"text": name, "value": name} for name in settings.monitors]
+    selectable = groups.where(f'group=~"{_SELECTABLE}"', by="group").selector("events_total")
+    return [
+        {
+            "name": "monitor",
+            "label": "Monitor",
+            "type": "custom",
+            "query": ",".join(settings.monitors),
+            "current": options[0],
+            "options": options,
+        },
+        {
+            "name": "group",
+            "label": "Group",
+            "type": "query",
+            "datasource": parts.DATASOURCE,
+            "query": f"label_values({selectable}, group)",
+            "refresh": 2,
+            "sort": 1,
+        },
+    ]
+
+
+def _drift_marks(group: Scope) -> Json:
+    query = f"{group.now('last_drift_timestamp_seconds')} * 1000"
+    return {
+        "name": "Drift",
+        "datasource": parts.DATASOURCE,
+        "enable": True,
+        "iconColor": "orange",
+        "expr": query,
+        "titleFormat": "Drift",
+        "useValueForTime": True,
+    }
+
+
+def _ranking(settings: Settings, groups: Scope) -> Json:
+    samples = groups.now("window_samples")
+    drifted = f"{groups.now('last_drift_timestamp_seconds')} > bool time() - {OPEN_SECONDS}"
+    link = "${monitor:queryparam}&var-group=${__data.fields.link:percentencode}"
+    return parts.table(
+        "Groups, worst first",
+        "Budget used is the recent error rate over its target. Choose a group to see it below.",
+        {
+            "Budget used": Column(parts.budget_used(groups), parts.BUDGET_STYLE),
+            "Breached": Column(groups.now("breach"), parts.flag("red")),
+            "Drifted in the last hour": Column(f"{drifted} or 0 * {samples}", parts.flag("orange")),
+            "Biased labels": Column(groups.now("biased_labels"), parts.flag("orange")),
+            "Guard at limit": Column(groups.now("guard_at_limit"), parts.flag("orange")),
+            "Threshold": Column(groups.now("threshold")),
+            "Samples": Column(
+                f'label_replace({samples}, "link", "$1", "group", "({_SELECTABLE})")'
+            ),
+        },
+        {"group": parts.monitor_link(settings, link), "link": {"custom.hidden": True}},
+    )
+
+
+def _error_rate(group: Scope) -> Json:
+    series = {
+        "observed": group.now("observed_false_alarm_ratio"),
+        "target": group.now("target_false_alarm_ratio"),
+        "90% upper": group.now("observed_false_alarm_upper_ratio"),
+        "90% lower": group.now("observed_false_alarm_lower_ratio"),
+    }
+    band = {**fixed("blue"), "custom.lineWidth": 0}
+    return parts.graph(
+        "False-alarm rate",
+        "Recent negatives, each judged by the threshold that it was scored under. With prediction "
+        "sets, this is the share of sets that missed the true class.",
+        named(series),
+        unit="percentunit",
+        linked=Panel.ERROR_RATE,
+        styles={
+            "observed": {**fixed("blue"), "custom.lineWidth": 2},
+            "target": {**fixed("red"), **DASHED},
+            "90% upper": {**band, "custom.fillBelowTo": "90% lower", "custom.fillOpacity": 15},
+            "90% lower": band,
+        },
+    )
+
+
+def _threshold(group: Scope) -> Json:
+    series = {
+        "threshold": group.now("threshold"),
+        "before the guard": group.now("conformal_threshold"),
+    }
+    scores = group.where(by="percentile").now("recent_score")
+    return parts.graph(
+        "Threshold and scores",
+        "The threshold in force, over percentiles of the window's newest scores.",
+        f'{named(series)}\nor label_replace({scores}, "series", "p$1", "percentile", "(.*)")',
+        unit="none",
+        from_zero=False,
+        styles={
+            "threshold": {**fixed("red"), "custom.lineWidth": 3},
+            "before the guard": {**fixed("red"), **DASHED},
+        },
+    )
+
+
+def _drift(group: Scope) -> Json:
+    drifts = group.over("increase", "drift_events_total", RATE_WINDOW, "sum")
+    series = {
+        "labelled scores": group.now("drift_statistic"),
+        "unlabelled scores": group.now("unlabelled_drift_statistic"),
+        "drift detected": f"sgn({drifts} > 0)",
+    }
+    marker = {"custom.drawStyle": "points", "custom.pointSize": 8, **fixed("orange")}
+    return parts.graph(
+        "Drift statistic",
+        "Evidence that scores changed. At 1 it alerts and restarts, usually between two scrapes.",
+        named(series),
+        linked=Panel.DRIFT,
+        limit=1,
+        styles={"drift detected": marker},
+    )
+
+
+def _recall(group: Scope) -> Json:
+    series = {
+        "recall": group.now("observed_recall_ratio"),
+        "target": group.now("target_recall_ratio"),
+        "coverage": group.now("observed_coverage_ratio"),
+    }
+    return parts.graph(
+        "Recall",
+        "Recent positives that raised an alarm, or prediction sets that held the true class.",
+        named(series),
+        unit="percentunit",
+        linked=Panel.RECALL,
+        styles={"target": {**fixed("red"), **DASHED}},
+    )
+
+
+def _alarm_rate(group: Scope) -> Json:
+    def share(alarms: str, judged: str) -> str:
+        top, bottom = (group.over("rate", name, RATE_WINDOW, "sum") for name in (alarms, judged))
+        return f"{top} / ({bottom} > 0)"
+
+    series = {
+        "unlabelled scores": share("unlabelled_alarms_total", "judged_unlabelled_total"),
+        "negatives": share("false_alarms_total", "judged_negatives_total"),
+    }
+    return parts.graph(
+        "Alarm rate",
+        "The share of scores that raised an alarm. Unlabelled scores show a change first.",
+        named(series),
+        unit="percentunit",
+        linked=Panel.ALARM_RATE,
+    )
+
+
+def _window(group: Scope) -> Json:
+    monitor = Scope(group.deployment, ('monitor="$monitor"',))
+    series = {
+        "samples": group.now("window_samples"),
+        "needed": group.now("window_needed_samples"),
+        "capacity": monitor.now("window_capacity_samples"),
+    }
+    return parts.graph(
+        "Window fill",
+        "Below the needed count there is no threshold.",
+        named(series),
+        linked=Panel.WINDOW,
+        styles={"needed": {**fixed("red"), **DASHED}, "capacity": {**fixed("text"), **DASHED}},
+    )
+
+
+def _label_delay(group: Scope) -> Json:
+    return parts.graph(
+        "Label delay",
+        "From scoring to the label's arrival. The observed rates are this far behind.",
+        group.now("label_delay_seconds"),
+        legend="recent mean",
+        unit="s",
+    )
+
+
+def _freshness(group: Scope) -> Json:
+    series = {
+        "the last label": group.age("last_label_timestamp_seconds"),
+        "the last recalibration": group.age("last_recalibration_timestamp_seconds"),
+    }
+    return parts.graph(
+        "Time since",
+        "A line that keeps rising has stopped.",
+        named(series),
+        unit="s",
+        linked=Panel.FRESHNESS,
+    )
+
+
+def _guard(group: Scope) -> Json:
+    return parts.graph(
+        "Guard debt",
+        "Errors beyond the budget. The guard tightens the threshold until it has won them back.",
+        group.now("guard_debt_errors"),
+        legend="errors",
+        linked=Panel.GUARD,
+    )
+
+
+def _state(group: Scope) -> Json:
+    flags = ("calibrated", "breach", "biased_labels", "guard_at_limit", "borrowed")
+    return parts.graph(
+        "State",
+        "Each line is 1 while it holds.",
+        named({name.replace("_", " "): group.now(name) for name in flags}),
+        unit="bool_yes_no",
+        linked=Panel.STATE,
+    )

@@ -1,0 +1,208 @@
+"""The panels, variables and frame that every dashboard is made of."""
+
+from collections.abc import Mapping, Sequence
+from itertools import count
+from string import ascii_uppercase
+from typing import Any, NamedTuple
+
+from streamcp.config.settings import Settings
+from streamcp.generate import links
+from streamcp.generate.promql import Scope
+
+Json = dict[str, Any]
+
+DATASOURCE = {"type": "prometheus", "uid": "${datasource}"}
+RATE_WINDOW = "$__rate_interval"
+DASHED = {"custom.lineStyle": {"fill": "dash", "dash": [10, 10]}}
+_GRID_WIDTH = 24
+_FIRST_FREE_ID = 100
+
+
+class Column(NamedTuple):
+    """A query of a table, and the field settings that it is shown with."""
+
+    query: str
+    style: Mapping[str, Any] = {}
+
+
+def steps(*limits: tuple[float, str], base: str = "green") -> Json:
+    """Colours that start at the given values."""
+    higher = [{"value": value, "color": color} for value, color in limits]
+    return {"mode": "absolute", "steps": [{"value": None, "color": base}, *higher]}
+
+
+def fixed(color: str) -> Json:
+    """Field settings for a series of one colour."""
+    return {"color": {"mode": "fixed", "fixedColor": color}}
+
+
+def flag(color: str) -> Json:
+    """Field settings for a column that is 1 for yes and 0 for no."""
+    words = {"0": {"text": "no", "color": "text"}, "1": {"text": "yes", "color": color}}
+    return {
+        "mappings": [{"type": "value", "options": words}],
+        "custom.cellOptions": {"type": "color-text"},
+    }
+
+
+# Amber, not red: a rate wanders around its target, and only a breach says that it is over.
+BUDGET_STYLE = {
+    "unit": "percentunit",
+    "decimals": 0,
+    "thresholds": steps((1.5, "orange")),
+    "custom.cellOptions": {"type": "color-text"},
+}
+
+
+def budget_used(scope: Scope) -> str:
+    """PromQL for each group's observed error rate over the rate that its target allows."""
+    return (
+        f"({scope.now('observed_false_alarm_ratio')} / {scope.now('target_false_alarm_ratio')} or "
+        f"(1 - {scope.now('observed_recall_ratio')}) / (1 - {scope.now('target_recall_ratio')}))"
+    )
+
+
+def named(series: Mapping[str, str]) -> str:
+    """One query for several series, any of which may be absent, each named by a `series` label."""
+    return "\nor ".join(
+        f'label_replace({query}, "series", "{name}", "", "")' for name, query in series.items()
+    )
+
+
+def graph(
+    title: str,
+    description: str,
+    query: str,
+    *,
+    legend: str = "{{series}}",
+    unit: str = "short",
+    linked: links.Panel | None = None,
+    styles: Mapping[str, Mapping[str, Any]] | None = None,
+    limit: float | None = None,
+    from_zero: bool = True,
+) -> Json:
+    """Series over time. `limit` draws a line; `styles` holds field settings by series name."""
+    custom: Json = {"showPoints": "never", **({"axisSoftMin": 0} if from_zero else {})}
+    defaults: Json = {"unit": unit, "color": {"mode": "palette-classic"}, "custom": custom}
+    if limit is not None:
+        custom |= {"thresholdsStyle": {"mode": "dashed"}, "axisSoftMax": 1.1 * limit}
+        defaults["thresholds"] = steps((limit, "red"))
+    return {
+        **({"id": linked.number} if linked else {}),
+        **_panel("timeseries", title, description, defaults, styles or {}),
+        "targets": [{**_target("A", query), "legendFormat": legend, "range": True}],
+        "options": {
+            "legend": {"showLegend": True, "displayMode": "list", "placement": "bottom"},
+            "tooltip": {"mode": "multi", "sort": "desc"},
+        },
+    }
+
+
+def stat(title: str, description: str, query: str, colors: Json) -> Json:
+    """One number on a coloured ground."""
+    defaults = {"thresholds": colors, "color": {"mode": "thresholds"}, "decimals": 0}
+    return {
+        **_panel("stat", title, description, defaults, {}),
+        "targets": [{**_target("A", query), "instant": True}],
+        "options": {
+            "colorMode": "background",
+            "graphMode": "none",
+            "reduceOptions": {"calcs": ["lastNotNull"]},
+        },
+    }
+
+
+def table(
+    title: str,
+    description: str,
+    columns: Mapping[str, Column],
+    label_styles: Mapping[str, Mapping[str, Any]],
+) -> Json:
+    """A row for each set of labels, with the largest value of the first column on top."""
+    refs = dict(zip(ascii_uppercase, columns, strict=False))
+    styles = {**label_styles, **{name: column.style for name, column in columns.items()}}
+    names = {f"Value #{ref}": name for ref, name in refs.items()}
+    return {
+        **_panel("table", title, description, {}, styles),
+        "targets": [
+            {**_target(ref, columns[name].query), "instant": True, "format": "table"}
+            for ref, name in refs.items()
+        ],
+        "transformations": [
+            {"id": "merge", "options": {}},
+            {"id": "organize", "options": {"excludeByName": {"Time": True}, "renameByName": names}},
+        ],
+        "options": {"showHeader": True, "sortBy": [{"displayName": refs["A"], "desc": True}]},
+    }
+
+
+def monitor_link(settings: Settings, variables: str) -> Json:
+    """Field settings that make a cell open the monitor's dashboard."""
+    path = links.dashboard_path(settings.name, "monitor")
+    url = f"{path}?${{datasource:queryparam}}&${{__url_time_range}}&{variables}"
+    return {"links": [{"title": "Open", "url": url}]}
+
+
+def dashboard(
+    settings: Settings,
+    page: links.Page,
+    rows: Sequence[tuple[int, Sequence[Json]]],
+    variables: Sequence[Json] = (),
+    annotations: Sequence[Json] = (),
+) -> Json:
+    """A dashboard from rows of panels, each row with its height."""
+    panels, top, free_ids = [], 0, count(_FIRST_FREE_ID)
+    for height, row in rows:
+        width = _GRID_WIDTH // len(row)
+        for i, panel in enumerate(row):
+            place = {"x": i * width, "y": top, "w": width, "h": height}
+            panels.append({"id": next(free_ids), **panel, "gridPos": place})
+        top += height
+    datasource = {
+        "name": "datasource",
+        "label": "Datasource",
+        "type": "datasource",
+        "query": "prometheus",
+        "current": dict.fromkeys(("text", "value"), settings.alerts.datasource_uid),
+    }
+    tag = links.uid(settings.name)
+    siblings = {"type": "dashboards", "tags": [tag], "keepTime": True, "includeVars": True}
+    return {
+        "uid": links.uid(settings.name, page),
+        "title": f"{links.folder(settings.name)}: {page}",
+        "description": "Written by `streamcp generate`. Change the config and run it again.",
+        "tags": [tag],
+        "schemaVersion": 39,
+        "editable": False,
+        "graphTooltip": 1,
+        "refresh": "30s",
+        "time": {"from": "now-3h", "to": "now"},
+        "links": [{"title": "Dashboards", **siblings}],
+        "templating": {"list": [datasource, *variables]},
+        "annotations": {"list": list(annotations)},
+        "panels": panels,
+    }
+
+
+def _target(ref: str, query: str) -> Json:
+    return {"refId": ref, "datasource": DATASOURCE, "expr": query}
+
+
+def _panel(
+    kind: str, title: str, description: str, defaults: Json, styles: Mapping[str, Mapping[str, Any]]
+) -> Json:
+    overrides = [
+        {
+            "matcher": {"id": "byName", "options": name},
+            "properties": [{"id": key, "value": value} for key, value in style.items()],
+        }
+        for name, style in styles.items()
+        if style
+    ]
+    return {
+        "type": kind,
+        "title": title,
+        "description": description,
+        "datasource": DATASOURCE,
+        "fieldConfig": {"defaults": defaults, "overrides": overrides},
+    }
