@@ -8,6 +8,9 @@ import msgspec
 Status = Literal["calibrated", "insufficient_data", "biased_labels"]
 Controls = Literal["false_alarms", "misses", "coverage"]
 Change = Literal["up", "down", "wider", "narrower", "upper_tail", "lower_tail"]
+IncidentKind = Literal[
+    "drift", "unlabelled_drift", "breach", "breach_cleared", "biased_labels", "labels_sound"
+]
 
 
 class Threshold(msgspec.Struct, frozen=True, kw_only=True, gc=False):
@@ -24,7 +27,7 @@ class Threshold(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     alarm_when: Literal["above", "below"]
     """An alarm is a score strictly above, or strictly below, the threshold."""
     controls: Controls
-    """The rate that alpha bounds: false alarms, missed positives, or sets without the true class."""
+    """What alpha bounds: false alarms, missed positives, or sets without the true class."""
     alpha: float | None
     """Null while a `per_hour` monitor has not yet measured its traffic."""
     confidence: float | None
@@ -51,9 +54,7 @@ class Incident(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     schema: int
     monitor: str
     group: str
-    kind: Literal[
-        "drift", "unlabelled_drift", "breach", "breach_cleared", "biased_labels", "labels_sound"
-    ]
+    kind: IncidentKind
     event_time: datetime
     """When the event that settled it was scored."""
     detected_at: datetime
@@ -66,7 +67,7 @@ class Incident(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     effect_size: float | None = None
     """For drift, on the normal scale of the earlier scores: the shift in standard deviations (up,
     down), the ratio of spreads (wider, narrower), or how many times as often scores now fall in
-    the outer 1% (tails). It is measured when the evidence peaks, so it errs on the large side."""
+    the outer 1.2% (tails). It is measured when the evidence peaks, so it errs on the large side."""
     median_before: float | None = None
     median_after: float | None = None
     observed_ratio: float | None = None

@@ -1,0 +1,114 @@
+"""How the per-event loops are compiled by numba, and where the machine code is kept."""
+
+import contextlib
+import functools
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core import caching, types
+from numba.extending import intrinsic
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Record = Any
+"""One row of a structured array, passed by reference."""
+Pointer = Any
+"""The start of an array that Python owns and keeps alive."""
+
+# The loops allocate nothing, so they need no reference counts, which would cost more than they do.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_PACKAGE = Path(__file__).parent
+_COMPILED_SOURCES = ("compiling.py", "core/kernel/*.py", "core/ranks.py", "core/labels.py")
+
+
+def compiled(function: Function) -> Function:
+    """A function that only other compiled functions call."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """The same, for the few that run for every event."""
+    return cast(
+        Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    )
+
+
+def array(dtype: Any, dimensions: int = 1, *, writable: bool = False) -> Any:
+    """The type of a contiguous array argument."""
+    return types.Array(numba.from_dtype(np.dtype(dtype)), dimensions, "C", readonly=not writable)
+
+
+def entry_point(*arguments: Any) -> Callable[[Function], Callable[[], Function]]:
+    """Turn a function into one that returns it compiled, from the cache if it is there."""
+
+    def decorate(function: Function) -> Callable[[], Function]:
+        @functools.cache
+        def load() -> Function:
+            dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+            dispatcher._cache = _Cache(function)
+            dispatcher.compile(arguments)
+            dispatcher.disable_compile()
+            return cast(Function, dispatcher)
+
+        return load
+
+    return decorate
+
+
+def _pointer_to(element: Any) -> Callable[[int], Pointer]:
+    def typer(_context: Any, _address: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return builder.inttoptr(arguments[0], context.get_value_type(signature.return_type))
+
+        return types.CPointer(element)(types.int64), generate
+
+    return cast(Callable[[int], Pointer], intrinsic(typer))
+
+
+floats_at = _pointer_to(types.float64)
+ints_at = _pointer_to(types.int64)
+
+
+class _Locator(caching._CacheLocator):  # type: ignore[misc]
+    """numba's own locators miss a change to a callee, and refuse a read-only folder."""
+
+    def __init__(self, source: str) -> None:
+        self._py_file = source
+
+    @classmethod
+    def from_function(cls, _function: Any, source: str) -> "_Locator":
+        return cls(source)
+
+    def get_cache_path(self) -> str:
+        shared = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+        return os.environ.get("STREAMCP_CACHE_DIR") or os.path.join(shared, "streamcp", "compiled")
+
+    def get_source_stamp(self) -> str:
+        paths = sorted(path for pattern in _COMPILED_SOURCES for path in _PACKAGE.glob(pattern))
+        sources = b"".join(path.read_bytes() for path in [*paths, Path(self._py_file)])
+        return hashlib.sha256(sources).hexdigest()
+
+    def get_disambiguator(self) -> str:
+        return self.get_source_stamp()[:16]
+
+
+class _Results(caching.CompileResultCacheImpl):  # type: ignore[misc]
+    _locator_classes = (_Locator,)
+
+
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    """A cache that cannot be read or written only costs the time to compile."""
+
+    _impl_class = _Results
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with contextlib.suppress(OSError):
+            return super().load_overload(signature, context)
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with contextlib.suppress(OSError):
+            super().save_overload(signature, result)

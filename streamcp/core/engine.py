@@ -1,0 +1,230 @@
+"""The engine of one monitor. The service, the demo, the backtest and the Python API all drive it.
+
+Its state is a function of the rows and ticks that it was given, in their order, however they
+were cut into batches.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamcp.core import ranks
+from streamcp.core.events import SECOND, Events, Floats, Ints
+from streamcp.core.groups import POOLED
+from streamcp.core.kernel import layout, traffic
+from streamcp.core.kernel.layout import HISTORY, WINDOW
+from streamcp.core.kernel.loop import take_rows
+from streamcp.core.plan import Plan
+from streamcp.core.tables import Table, Tables
+
+FINDING = np.dtype([*layout.INCIDENT.descr, ("slot", "i8"), ("time", "i8"), ("arrival", "i8")])
+_NONE = np.empty(0)
+_LONGEST = 2**61
+
+
+@dataclass(frozen=True)
+class Update:
+    """What came of a batch."""
+
+    thresholds: Floats
+    """For each row, the threshold that it was scored under; NaN if none is known."""
+    findings: Table
+    """Each drift, breach and change of bias, with its `row` and `kind`. See `core.reports`."""
+
+
+class Engine:
+    """`owns` says which groups are this engine's, when several share a monitor."""
+
+    def __init__(
+        self, plan: Plan, owns: Callable[[str], bool] = lambda _: True, version_floor: int = 0
+    ) -> None:
+        self.owns = owns
+        self.version_floor = version_floor
+        """No group that has been dropped had a higher version, so a new one starts from here."""
+        self.tables = Tables()
+        self._follow(plan)
+
+    def update(self, events: Events, now: int | Ints) -> Update:
+        """Take in events, in the order in which they arrived.
+
+        With one `now`, all arrived then, and the caller runs the schedule through `tick`. With an
+        ascending array, each arrived at its own time, and the schedule runs on that clock.
+        """
+        count = len(events)
+        slots = self._slots_of(events)
+        origin = None
+        if self.plan.borrow:
+            # Each row is followed by its copy for the pool, which has slot 0.
+            slots = np.column_stack([slots, np.zeros_like(slots)]).ravel()
+            origin = np.flatnonzero(slots >= 0)
+            slots, pooled, origin = slots[origin], origin % 2 == 1, origin // 2
+            events = events.take(origin)
+            if events.threshold is not None:
+                events = replace(events, threshold=np.where(pooled, np.nan, events.threshold))
+            now = now[origin] if isinstance(now, np.ndarray) else now
+        bounds, findings = self._run(slots, events, now)
+        if origin is not None:
+            own = np.full(count, np.nan)
+            own[origin[~pooled]] = bounds[~pooled]
+            bounds, findings["row"] = own, origin[findings["row"]]
+            findings = findings[(findings["slot"] > 0) | self.owns(POOLED)]
+        return Update(self.plan.thresholds(bounds), findings)
+
+    def tick(self, now: int, *, early: bool = False) -> None:
+        """Recalibrate every group or, if `early`, those that should not wait for the schedule."""
+        count = len(self.tables.names)
+        slots = np.arange(count, dtype=np.int32)
+        kinds = np.full(count, layout.EARLY_TICK if early else layout.TICK, np.int8)
+        self._run(slots, Events((), slots, np.zeros(count, np.int64), np.zeros(count), kinds), now)
+
+    def expired(self, now: int) -> list[str]:
+        """The groups that have had no event for longer than the plan allows."""
+        if self.plan.expire_after is None:
+            return []
+        last = self.tables.groups["last_arrival"][: len(self.tables.names)]
+        silent = np.flatnonzero(last < now - _nanoseconds(self.plan.expire_after))
+        return [name for slot in silent if (name := self.tables.names[slot]) != self._pool]
+
+    def drop(self, groups: Iterable[str]) -> None:
+        """Forget groups. Any that comes back starts afresh, at a higher version."""
+        tables = self.tables
+        if gone := {tables.slots[name] for name in groups if name in tables.slots}:
+            self.version_floor = self.highest_version()
+            tables.keep(np.setdiff1d(np.arange(len(tables.names)), list(gone)))
+            self._seat_pool()
+
+    def highest_version(self) -> int:
+        return max(self.version_floor, int(self.tables.groups["version"].max()))
+
+    def replan(self, plan: Plan) -> None:
+        """Follow a plan of the same meaning, keeping the samples that fit. A `tick` applies it."""
+        old, tables = self.plan, self.tables
+        if old.borrow and not plan.borrow:
+            self.drop([POOLED])
+        self._follow(plan)
+        for slot in range(len(tables.names)):
+            for column, limit in ((WINDOW, plan.window), (HISTORY, plan.history)):
+                times, values = tables.read(slot, column)
+                first = max(0, len(times) - limit)
+                if column == WINDOW and plan.max_age and len(times):
+                    oldest = int(times[-1]) - _nanoseconds(plan.max_age)
+                    first = max(first, int(np.searchsorted(times, oldest)))
+                self.store(slot, column, times[first:], values[first:])
+        groups = tables.groups
+        groups["due"] = layout.BEFORE_TIME
+        groups["audit_floor"][groups["audit_floor"] == 0] = plan.audit_floor or 0.0
+        promise = ("alpha", "per_hour", "confidence", "tolerance")
+        if any(getattr(old, name) != getattr(plan, name) for name in promise):
+            # Errors against the old promise say nothing about the new.
+            for field in ("debt", "breached", "breach_wealth", "recent_judged", "recent_exceeded"):
+                groups[field] = 0
+            groups["alpha_numerator"], groups["replay_bound"] = -1, np.nan
+
+    def store(self, slot: int, column: int, times: Ints, values: Floats) -> None:
+        """Replace a group's window or history."""
+        self.tables.store(slot, column, times, values, len(times) * 9 // 8 + 4, self._most_alpha)
+
+    def _follow(self, plan: Plan) -> None:
+        self.plan = plan
+        self._pool = POOLED if plan.borrow else None
+        self._most_alpha = float(plan.exact_alpha or 0.5)
+        self.record = _as_record(plan)
+        self._seat_pool()
+
+    def _seat_pool(self) -> None:
+        tables = self.tables
+        if self._pool and self._pool not in tables.slots:
+            self._add([self._pool])
+            tables.keep(np.roll(np.arange(len(tables.names)), 1))
+
+    def _add(self, names: list[str]) -> None:
+        new = self.tables.add(names)
+        self.tables.groups["version"][new] = self.version_floor
+        self.tables.groups["audit_floor"][new] = self.plan.audit_floor or 0.0
+
+    def _slots_of(self, events: Events) -> NDArray[np.int32]:
+        """-1 for a row that is only here for the pool."""
+        known = self.tables.slots
+        slots = np.array([known.get(name, -1) for name in events.groups], np.int32)
+        if len(slots) and slots.min() < 0:
+            present = np.bincount(events.group, minlength=len(slots)) > 0
+            codes = np.flatnonzero((slots < 0) & present).tolist()
+            if self.plan.borrow:
+                codes = [code for code in codes if self.owns(events.groups[code])]
+            if codes:
+                self._add(list(dict.fromkeys(events.groups[code] for code in codes)))
+                slots[codes] = [self.tables.slots[events.groups[code]] for code in codes]
+        return slots.take(events.group)
+
+    def _run(
+        self, slots: NDArray[np.int32], events: Events, now: int | Ints
+    ) -> tuple[Floats, Table]:
+        plan, tables = self.plan, self.tables
+        simulated = isinstance(now, np.ndarray)
+        arrivals = _column(np.atleast_1d(now), np.int64)
+        incoming = np.bincount(slots, minlength=len(tables.names))
+        tables.reserve(WINDOW, incoming, plan.window, self._most_alpha)
+        # Bounds announced at one time share an entry.
+        tables.reserve(HISTORY, 3 * incoming if simulated else incoming > 0, plan.history, 0.0)
+        probabilities = events.label_probability
+        arguments = (
+            *(self.record, tables.groups, tables.series, tables.watchers, tables.biases),
+            *(slots, _column(events.time, np.int64), _column(events.score, np.float64)),
+            _column(events.label, np.int8),
+            _NONE if events.threshold is None else plan.bounds(events.threshold),
+            _NONE if probabilities is None else _column(probabilities, np.float64),
+            arrivals,
+        )
+        bounds = np.empty(len(slots))
+        parts, row = [np.empty(0, FINDING)], 0
+        while row < len(slots):
+            incidents = np.empty(256, layout.INCIDENT)
+            row, found = take_rows()(*arguments, bounds, incidents, simulated, row)
+            if found:
+                part, rows = np.empty(found, FINDING), incidents["row"][:found]
+                part[list(layout.INCIDENT.names or ())] = incidents[:found]
+                part["slot"], part["time"] = slots[rows], events.time[rows]
+                part["arrival"] = arrivals[rows if simulated else 0]
+                parts.append(part)
+        return bounds, np.concatenate(parts) if len(parts) > 1 else parts[0]
+
+
+def _column(values: NDArray[Any], dtype: type) -> NDArray[Any]:
+    return np.require(values, dtype, ["C", "A"])
+
+
+def _nanoseconds(seconds: float | None) -> int:
+    return min(round((seconds or 0) * SECOND), _LONGEST)
+
+
+def _as_record(plan: Plan) -> Table:
+    alpha = plan.exact_alpha
+    numerator, denominator = 0, traffic.DENOMINATOR
+    if alpha is not None:
+        numerator, denominator = ranks.round_down(alpha, denominator).as_integer_ratio()
+    values = {
+        "sign": plan.sign,
+        "recall": plan.controls == "misses",
+        # An unlabelled multi-class event has no score that a labelled one could be ranked against.
+        "checks_bias": plan.controls != "coverage",
+        "numerator": numerator,
+        "denominator": denominator,
+        "per_hour": plan.per_hour or 0.0,
+        "confidence": plan.confidence or 0.0,
+        "guard": plan.guard,
+        "borrow": plan.borrow,
+        "window": plan.window,
+        "max_age": _nanoseconds(plan.max_age),
+        "history": plan.history,
+        "period": _nanoseconds(plan.period),
+        "every_events": plan.every_events or 0,
+        "drift_rate": 1.0 / (plan.drift_false_alert_every * SECOND),
+        "breach_rate": 1.0 / (plan.breach_false_alert_every * SECOND),
+        "tolerance": plan.tolerance,
+        # A window's worth of labels, or enough for twenty errors if that is more.
+        "retention": 1.0 - 1.0 / max(plan.window, 20.0 / float(alpha or 1)),
+    }
+    return np.array([tuple(values[name] for name in layout.PLAN.names or ())], layout.PLAN)

@@ -1,0 +1,30 @@
+"""Two-sided 90% intervals for error rates."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import betaincinv
+
+from streamcp.core.events import Floats
+
+_TAIL = 0.05
+
+
+def observed_rate(errors: NDArray[Any], trials: NDArray[Any]) -> tuple[Floats, Floats]:
+    """The Clopper-Pearson interval. It assumes independent trials; NaN where there were none."""
+    low = np.where(errors > 1e-9, betaincinv(errors, trials - errors + 1, _TAIL), 0.0)
+    high = np.where(trials - errors > 1e-9, betaincinv(errors + 1, trials - errors, 1 - _TAIL), 1.0)
+    return np.where(trials > 0, low, np.nan), np.where(trials > 0, high, np.nan)
+
+
+def order_statistic_rate(
+    n: NDArray[Any], depth: NDArray[Any], untied_depth: NDArray[Any]
+) -> tuple[Floats, Floats]:
+    """For the chance of exceeding the depth-th largest of n independent scores of one law.
+
+    It is Beta(depth, n + 1 - depth). Ties only lower it, so the lower end is then that of the
+    next larger score.
+    """
+    low = np.where(untied_depth > 0, betaincinv(untied_depth, n + 1 - untied_depth, _TAIL), 0.0)
+    return low, betaincinv(depth, n + 1 - depth, 1 - _TAIL)

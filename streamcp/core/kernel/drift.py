@@ -1,0 +1,125 @@
+"""Is exchangeability broken? A mixture of Shiryaev-Roberts e-detectors on conformal ranks.
+
+Each bet's wealth follows R <- (R + w) * pay, and an alert is raised when their mean reaches 1. On
+exchangeable values the expected number of alerts is at most the sum of the stakes w, at any time
+(Shin, Ramdas and Rinaldo, "E-detectors"). Stakes sum to at most the event time that has passed
+over `false_alert_every`.
+"""
+
+import math
+
+import numpy as np
+
+from streamcp.compiling import Record, compiled, inlined
+from streamcp.core.kernel import bag, bets
+from streamcp.core.kernel.bets import BETS, CELLS, LOG_PAY, NORMAL_SCORE, PAY, TAIL_CELLS
+
+_TRAIL = 1024
+_CLOCKED = 32
+WATCHER = np.dtype(
+    [
+        ("wealth", "f8", (BETS,)),
+        *bag.FIELDS,
+        ("newest", "i8"),
+        ("unspent", "f8"),  # Event time not yet staked.
+        ("tied", "f8"),  # Values since event time last moved.
+        ("seen", "i8"),  # Values in this epoch.
+        ("alerts", "i8"),
+        ("alerted_at", "i8"),
+        ("change", "i8"),
+        ("effect", "f8"),
+        ("trail_times", "i8", (_TRAIL // _CLOCKED,)),
+        ("trail", "u1", (_TRAIL,)),  # The latest cells, to say what changed and when.
+    ]
+)
+_SPREAD_OVER = 16.0
+_LARGEST_STAKE = 1e-3
+# Keeps a stream whose clock stands still watched, at one false alert in 10^18 values.
+_SMALLEST_STAKE = 1e-18
+
+
+@inlined
+def spend_time(watcher: Record, time: int, false_alert_rate: float) -> float:
+    """The event time to stake on this value. Some is kept back for values of the same timestamp."""
+    if time > watcher.newest:
+        if watcher.tied:
+            # A long silence is no reason to expect a false alert right after it.
+            most = _SPREAD_OVER * _LARGEST_STAKE / false_alert_rate
+            watcher.unspent = min(watcher.unspent + (time - watcher.newest), most)
+        watcher.newest = time
+        watcher.tied = 0.0
+    spent: float = watcher.unspent / (_SPREAD_OVER + watcher.tied)
+    watcher.unspent -= spent
+    watcher.tied += 1.0
+    return spent
+
+
+@inlined
+def stake(spent: float, false_alert_rate: float) -> float:
+    return min(spent * false_alert_rate, _LARGEST_STAKE) + _SMALLEST_STAKE
+
+
+@inlined
+def watch(watcher: Record, time: int, value: float, staked: float) -> bool:
+    """Take in a value, and say whether it raises an alert."""
+    rank = bag.rank(watcher, value)
+    cell = min(int(CELLS // 2 * math.sqrt(2.0 * min(rank, 1.0 - rank))), CELLS // 2 - 1)
+    cell = cell if rank < 0.5 else CELLS - 1 - cell
+    step = watcher.seen % _TRAIL
+    watcher.trail[step] = cell
+    watcher.trail_times[step // _CLOCKED] = time
+    watcher.seen += 1
+    wealth = watcher.wealth
+    high = False
+    for bet in range(BETS):
+        wealth[bet] = (wealth[bet] + staked) * PAY[cell, bet]
+        high |= wealth[bet] >= 1.0
+    if not high:
+        return False
+    total = 0.0
+    for bet in range(BETS):
+        total += wealth[bet]
+    return total >= BETS
+
+
+@compiled
+def restart(watcher: Record) -> None:
+    """Begin an epoch."""
+    bag.empty(watcher)
+    watcher.seen = 0
+    for bet in range(BETS):
+        watcher.wealth[bet] = 0.0
+
+
+@compiled
+def explain(watcher: Record, incident: Record) -> None:
+    """Say what changed, from the stretch of the trail on which the winning bet gained most."""
+    winner = 0
+    for bet in range(BETS):
+        if watcher.wealth[bet] > watcher.wealth[winner]:
+            winner = bet
+    gain, best, count = 0.0, -math.inf, 1
+    for back in range(1, min(watcher.seen, _TRAIL - _CLOCKED) + 1):
+        gain += LOG_PAY[watcher.trail[(watcher.seen - back) % _TRAIL], winner]
+        if gain > best:
+            best, count = gain, back
+    mean = square = upper = lower = 0.0
+    for back in range(1, count + 1):
+        cell = watcher.trail[(watcher.seen - back) % _TRAIL]
+        mean += NORMAL_SCORE[cell] / count
+        square += NORMAL_SCORE[cell] * NORMAL_SCORE[cell] / count
+        upper += cell >= CELLS - TAIL_CELLS
+        lower += cell < TAIL_CELLS
+    change, effect = bets.CHANGE[winner], math.sqrt(square)
+    # A large shift pays the bets on spread and tails as well.
+    if change <= bets.DOWN or mean * mean > 0.5 * square:
+        change, effect = (bets.UP if mean > 0 else bets.DOWN), abs(mean)
+    elif change >= bets.UPPER_TAIL:
+        effect = (upper if change == bets.UPPER_TAIL else lower) / (count * bets.TAIL_SHARE)
+    incident.change = watcher.change = change
+    incident.effect = watcher.effect = effect
+    incident.samples = count
+    incident.since = watcher.trail_times[(watcher.seen - count) % _TRAIL // _CLOCKED]
+    incident.before = bag.quantile(watcher, 0.5)
+    shifted = mean if change <= bets.DOWN else 0.0
+    incident.after = bag.quantile(watcher, 0.5 * math.erfc(-shifted / math.sqrt(2.0)))

@@ -1,0 +1,60 @@
+"""Values in order of time, in a buffer that slides: the window, and the history of bounds."""
+
+import numpy as np
+
+from streamcp.compiling import Pointer, Record, compiled, floats_at, inlined, ints_at
+
+# The buffer holds `capacity` times and then as many values; `count` of each are live from `head`.
+SERIES = np.dtype([("address", "i8"), ("capacity", "i8"), ("head", "i8"), ("count", "i8")])
+
+
+@inlined
+def times_of(series: Record) -> Pointer:
+    return ints_at(series.address + 8 * series.head)
+
+
+@inlined
+def values_of(series: Record) -> Pointer:
+    return floats_at(series.address + 8 * (series.capacity + series.head))
+
+
+@compiled
+def count_until(series: Record, time: int) -> int:
+    """How many entries are at or before a time."""
+    times = times_of(series)
+    low, high = 0, series.count
+    while low < high:
+        middle = (low + high) >> 1
+        if times[middle] <= time:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@inlined
+def insert(series: Record, time: int, value: float) -> None:
+    """Add an entry, after any others of the same time."""
+    place = series.count
+    if series.head + place == series.capacity or (place and time < times_of(series)[place - 1]):
+        place = _make_room(series, time)
+    times_of(series)[place] = time
+    values_of(series)[place] = value
+    series.count += 1
+
+
+@compiled
+def _make_room(series: Record, time: int) -> int:
+    if series.head + series.count == series.capacity:
+        for column in range(2):
+            words = ints_at(series.address + 8 * column * series.capacity)
+            head = series.head
+            for i in range(series.count):
+                words[i] = words[head + i]
+        series.head = 0
+    place = count_until(series, time)
+    for column in range(2):
+        words = ints_at(series.address + 8 * (column * series.capacity + series.head))
+        for i in range(series.count, place, -1):
+            words[i] = words[i - 1]
+    return place

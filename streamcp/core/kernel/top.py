@@ -1,0 +1,110 @@
+"""The window's largest values, kept sorted, so that a recalibration is one look-up.
+
+They are derived from the window, and are rebuilt from it whenever too few are left.
+"""
+
+import math
+
+from streamcp.compiling import Pointer, Record, compiled, floats_at
+from streamcp.core.kernel.series import values_of
+
+FIELDS = [
+    ("top_address", "i8"),
+    ("top_capacity", "i8"),
+    ("top_count", "i8"),
+    ("top_limit", "i8"),
+    ("top_floor", "f8"),  # The least of them; infinite if there are none.
+    ("top_moves", "i8"),  # Entries shifted since the last look-up.
+]
+SPARE = 32
+"""A look-up at some depth keeps twice that many values, and this many more."""
+
+
+@compiled
+def add(group: Record, value: float, window_count: int) -> None:
+    """Take in a value that is at least `top_floor`."""
+    top = floats_at(group.top_address)
+    if group.top_count < group.top_limit:
+        group.top_count += 1
+    place = group.top_count - 1
+    while place and top[place - 1] < value:
+        top[place] = top[place - 1]
+        place -= 1
+    top[place] = value
+    group.top_floor = top[group.top_count - 1]
+    group.top_moves += group.top_count - place
+    # With a large alpha and rare look-ups, rebuilding is cheaper than keeping up.
+    if group.top_moves > 8 * window_count:
+        forget(group)
+
+
+@compiled
+def remove(group: Record, value: float) -> None:
+    """Let go of a value that is at least `top_floor`."""
+    top = floats_at(group.top_address)
+    group.top_count -= 1
+    place = group.top_count
+    displaced = top[place]
+    while displaced != value:
+        place -= 1
+        top[place], displaced = displaced, top[place]
+    group.top_floor = top[group.top_count - 1] if group.top_count else math.inf
+
+
+@compiled
+def forget(group: Record) -> None:
+    group.top_count = 0
+    group.top_floor = math.inf
+
+
+@compiled
+def largest(group: Record, window: Record, depth: int) -> float:
+    """The depth-th largest value in the window."""
+    top = floats_at(group.top_address)
+    group.top_moves = 0
+    if group.top_count < min(depth + 1, window.count):
+        count = min(window.count, 2 * depth + SPARE, group.top_capacity)
+        sort_largest(values_of(window), window.count, top, count)
+        group.top_count = group.top_limit = count
+        group.top_floor = top[count - 1]
+    return top[depth - 1]  # type: ignore[no-any-return]
+
+
+@compiled
+def untied_depth(group: Record, depth: int) -> int:
+    """The depth just looked up or, if its value is tied, that of the next larger value."""
+    top = floats_at(group.top_address)
+    larger = depth - 1
+    while larger and top[larger - 1] == top[depth - 1]:
+        larger -= 1
+    tied = larger < depth - 1 or (depth < group.top_count and top[depth] == top[depth - 1])
+    return larger if tied else depth
+
+
+@compiled
+def sort_largest(values: Pointer, count: int, chosen: Pointer, wanted: int) -> None:
+    """Write the largest values to `chosen`, descending. If all are wanted, it may be `values`."""
+    for i in range(wanted):
+        chosen[i] = values[i]
+    for i in range(wanted // 2 - 1, -1, -1):
+        _sink(chosen, wanted, i, chosen[i])
+    root = wanted - wanted  # Not a literal, for which numba would compile `_sink` again.
+    for i in range(wanted, count):
+        if values[i] > chosen[0]:
+            _sink(chosen, wanted, root, values[i])
+    for end in range(wanted - 1, 0, -1):
+        last, chosen[end] = chosen[end], chosen[0]
+        _sink(chosen, end, root, last)
+
+
+@compiled
+def _sink(heap: Pointer, count: int, place: int, value: float) -> None:
+    while 2 * place + 1 < count:
+        child = 2 * place + 1
+        if child + 1 < count:
+            child += heap[child + 1] < heap[child]
+        if heap[child] >= value:
+            break
+        heap[place] = heap[child]
+        place = child
+    heap[place] = value

@@ -1,0 +1,61 @@
+"""What one monitor's engine is to do, as plain values that can be stored with its state."""
+
+from fractions import Fraction
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from streamcp.core.events import Floats
+from streamcp.core.results import Controls
+
+
+class Plan(msgspec.Struct, frozen=True, kw_only=True):
+    """Durations are in seconds. The config's reference page says what each setting means."""
+
+    monitor: str
+    meaning: str = ""
+    """Differs between two plans whose samples must not be mixed."""
+    controls: Controls = "false_alarms"
+    alarm_when: Literal["above", "below"] = "above"
+    alpha: str | None
+    """An exact fraction, such as "1/100"; None if it follows `per_hour` and the traffic."""
+    per_hour: float | None = None
+    confidence: float | None = None
+    guard: bool = True
+    borrow: bool = False
+    per_class: bool = False
+    group_by: tuple[str, ...] = ()
+    audit_floor: float | None = None
+    window: int
+    max_age: float | None = None
+    history: int
+    period: float | None = None
+    every_events: int | None = None
+    drift_false_alert_every: float
+    breach_false_alert_every: float
+    tolerance: float
+    expire_after: float | None = None
+
+    @property
+    def exact_alpha(self) -> Fraction | None:
+        return None if self.alpha is None else Fraction(self.alpha)
+
+    @property
+    def sign(self) -> float:
+        """Turns a score into a value, which is an error if it is above the bound."""
+        return 1.0 if (self.alarm_when == "above") != (self.controls == "misses") else -1.0
+
+    def thresholds(self, bounds: NDArray[Any]) -> Floats:
+        """Bounds as thresholds on the score.
+
+        An alarm is strictly beyond the threshold, and a positive at the bound must raise one, so
+        a recall target's threshold is the next float past its bound.
+        """
+        return self.sign * (np.nextafter(bounds, np.inf) if self.controls == "misses" else bounds)
+
+    def bounds(self, thresholds: Floats) -> Floats:
+        """The inverse of `thresholds`."""
+        turned = self.sign * thresholds
+        return np.nextafter(turned, -np.inf) if self.controls == "misses" else turned

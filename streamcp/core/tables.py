@@ -1,0 +1,102 @@
+"""The memory of an engine: a row per group in each table, and buffers that grow as they fill."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamcp.core.events import Floats, Ints
+from streamcp.core.kernel import top
+from streamcp.core.kernel.bias import BIAS
+from streamcp.core.kernel.drift import WATCHER
+from streamcp.core.kernel.layout import AFTER_TIME, BEFORE_TIME, GROUP, HISTORY, WINDOW
+from streamcp.core.kernel.series import SERIES
+
+Table = NDArray[Any]
+
+_NO_BOUND = ("conformal", "bound", "replay_bound", "in_force", "announced_conformal")
+_NOT_YET = ("first_arrival", "last_label_arrival", "due", "announced_at", "shuffled_time")
+_EMPTY = np.empty((2, 0), np.int64)
+
+
+class Tables:
+    """A group's slot is its row. Each table has spare rows beyond `len(names)`."""
+
+    def __init__(self) -> None:
+        self.names: list[str] = []
+        self.slots: dict[str, int] = {}
+        self.groups: Table = np.zeros(1, GROUP)
+        self.series: Table = np.zeros((1, 2), SERIES)
+        self.watchers: Table = np.zeros((1, 2), WATCHER)
+        self.biases: Table = np.zeros(1, BIAS)
+        # The kernel knows these arrays only by address, so they are kept alive here.
+        self._buffers: list[list[Any]] = []
+
+    def add(self, names: Sequence[str]) -> slice:
+        """Give each name a slot, and return those."""
+        new = slice(len(self.names), len(self.names) + len(names))
+        if new.stop > len(self.groups):
+            self._move(np.arange(new.start), max(new.stop, len(self.groups) * 3 // 2))
+        self.slots.update(zip(names, range(new.start, new.stop), strict=True))
+        self.names += names
+        self._buffers += [[_EMPTY, _EMPTY, None] for _ in names]
+        groups, watchers = self.groups[new], self.watchers[new]
+        digests = b"".join(hashlib.blake2b(n.encode(), digest_size=24).digest() for n in names)
+        seeds = np.frombuffer(digests, "<i8").reshape(-1, 3) >> 2
+        groups["seed"], watchers["draws"] = seeds[:, 0], seeds[:, 1:]
+        for field in _NO_BOUND:
+            groups[field] = np.nan
+        for field in (*_NOT_YET, "in_force_since", "traffic_newest"):
+            groups[field] = BEFORE_TIME
+        groups["first_in_force"] = AFTER_TIME
+        groups["top_floor"] = np.inf
+        watchers["newest"] = self.biases["block_end"][new] = BEFORE_TIME
+        return new
+
+    def keep(self, slots: Ints) -> None:
+        """Drop every other group, and close the gaps."""
+        self._move(slots, max(1, len(slots)))
+        self.names = [self.names[slot] for slot in slots]
+        self._buffers = [self._buffers[slot] for slot in slots]
+        self.slots = {name: slot for slot, name in enumerate(self.names)}
+
+    def reserve(self, column: int, incoming: Ints, limit: int, alpha: float) -> None:
+        """Make room in each group's series for its `incoming` entries, up to a limit."""
+        series = self.series[: len(incoming), column]
+        # The slack is what makes sliding cheap: a buffer is moved down once per eighth of it.
+        wanted = np.minimum(series["count"] + incoming, limit + 1) * 9 // 8 + 2
+        for slot in np.flatnonzero((wanted > series["capacity"]) & (incoming > 0)).tolist():
+            capacity = min(max(2 * int(wanted[slot]), 32), (limit + 1) * 9 // 8 + 2)
+            self.store(slot, column, *self.read(slot, column), capacity, alpha)
+
+    def read(self, slot: int, column: int) -> tuple[Ints, Floats]:
+        """A view of a series' times and values, good until the next update."""
+        _, _, head, count = self.series[slot, column].item()
+        live = self._buffers[slot][column][:, head : head + count]
+        return live[0], live[1].view(np.float64)
+
+    def store(
+        self, slot: int, column: int, times: Ints, values: Floats, capacity: int, alpha: float
+    ) -> None:
+        """Replace a series. `alpha` is the largest that its window will be asked for."""
+        buffer = np.empty((2, capacity), np.int64)
+        buffer[0, : len(times)], buffer[1, : len(times)] = times, values.view(np.int64)
+        self._buffers[slot][column] = buffer
+        self.series[slot, column] = (buffer.ctypes.data, capacity, 0, len(times))
+        if column == WINDOW:
+            largest = np.empty(min(capacity, 2 * int(alpha * (capacity + 1) + 1) + top.SPARE))
+            self._buffers[slot][HISTORY + 1] = largest
+            group = self.groups[slot]
+            group["top_address"], group["top_capacity"] = largest.ctypes.data, len(largest)
+            group["top_count"], group["top_floor"] = 0, np.inf
+
+    def _move(self, slots: Ints, rows: int) -> None:
+        for name in ("groups", "series", "watchers", "biases"):
+            old = getattr(self, name)
+            new = np.zeros((rows, *old.shape[1:]), old.dtype)
+            # As bytes, which numpy copies many times faster than records.
+            as_bytes = [table.view(np.uint8).reshape(len(table), -1) for table in (old, new)]
+            as_bytes[1][: len(slots)] = as_bytes[0][slots]
+            setattr(self, name, new)
