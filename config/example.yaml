@@ -22,7 +22,7 @@ topics:
   replication_factor: null      # null means 3, or the number of brokers if fewer
 
 http:
-  host: 127.0.0.1               # the pages have no login, so widen this with care
+  host: ${STREAMCP_HTTP_HOST:-127.0.0.1}  # the pages have no login, so widen this with care
   port: 9464
 
 log:

@@ -18,7 +18,6 @@ _OPERATIONS_BY_ROLE = {
     "dead_letters": ("Write",),
     "samples": ("Read", "Write", "Delete"),
     "state": ("Read", "Write"),
-    "offsets": ("Read", "Write"),
 }
 
 

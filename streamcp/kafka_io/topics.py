@@ -33,7 +33,6 @@ _CONFIGS: dict[TopicRole, dict[str, str]] = {
         **_SHORT_SEGMENTS,
     },
     "state": _COMPACTED,
-    "offsets": _COMPACTED,
 }
 _SHARDED = ("samples", "state")
 _SMALLEST_MESSAGE_LIMIT = 1_000_000

@@ -52,7 +52,6 @@ def test_missing_topics_are_created_as_they_must_be(admin, deployment, unique_na
         "dead-letters": (1, "delete", "1209600000", None),
         "samples": (2, "delete", "-1", "3600000"),
         "state": (2, "compact", None, "3600000"),
-        "offsets": (1, "compact", None, "3600000"),
     }
 
 
