@@ -203,6 +203,11 @@ class MonitorSettings(Section):
     def _can_be_honoured(self) -> Self:
         target, alpha = self.target, self.target.exact_alpha
         if alpha is not None:
+            if alpha * (LARGEST_WINDOW + 1) < 1:
+                raise ValueError(
+                    f"target asks for alpha {float(alpha):g}, which needs about 1/alpha samples, "
+                    f"but window.size can be at most {LARGEST_WINDOW}"
+                )
             needed = ranks.needed(*alpha.as_integer_ratio(), target.confidence or 0.0)
             if self.window.size < needed:
                 sure = f" with confidence {target.confidence}" if target.confidence else ""

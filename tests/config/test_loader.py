@@ -123,6 +123,7 @@ ONE_MISTAKE = [
     ("0.001", "[0.1]", 9, "expected a single value"),
     ("20000", "", 12, "needs a value"),
     ("20000", "998", 12, "it must be at least 999"),
+    ("0.001", "1e-320\n      confidence: 0.9", 8, "window.size can be at most 10000000"),
     ("20000", "1.5e0", 12, "valid integer"),
     ("size: 20000", "size:20000", 12, "expected a block of `key: value` lines"),
     ("size: 20000", "max_age: 60", 12, "'60' is not a duration"),
