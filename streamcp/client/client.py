@@ -8,7 +8,7 @@ import time
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 from streamcp.client.events import Decision, EventWriter
 from streamcp.client.reporter import MESSAGE_BYTES, Reporter
@@ -18,6 +18,9 @@ from streamcp.core.labels import LabelCodes
 from streamcp.core.results import Threshold
 from streamcp.errors import BrokerError, InputError
 from streamcp.kafka_io.follower import ThresholdFollower
+
+if TYPE_CHECKING:
+    from streamcp.config.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -110,12 +113,18 @@ class Client(ThresholdTable):
         """A client for a monitor in the service's own config; `options` as for the constructor."""
         from streamcp.config.loader import load
 
-        settings = load(Path(path))
+        return cls.from_settings(load(Path(path)), monitor, **options)
+
+    @classmethod
+    def from_settings(
+        cls, settings: "Settings", monitor: str | None = None, **options: Any
+    ) -> Self:
+        """`from_config`, for a config that is already loaded."""
         if monitor is None and len(settings.monitors) == 1:
             [monitor] = settings.monitors
         if monitor is None or monitor not in settings.monitors:
             names = ", ".join(settings.monitors)
-            raise InputError(f"monitor must be one of those in {path} ({names}), not {monitor!r}")
+            raise InputError(f"monitor must be one of the config's ({names}), not {monitor!r}")
         source = settings.monitors[monitor].input
         kafka = {**settings.kafka.options(), **options.pop("kafka", {})}
         configured: dict[str, Any] = {

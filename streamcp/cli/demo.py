@@ -1,0 +1,68 @@
+"""`streamcp demo`: the service on an embedded broker, with a live view."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Iterable
+from contextlib import closing
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from streamcp.config.durations import parse_duration
+from streamcp.errors import InputError, StreamcpError
+from streamcp.terminal import printable
+
+if TYPE_CHECKING:
+    from streamcp.demo.session import Frame
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--duration", default="60s", help="how long to run (default 60s)")
+    parser.add_argument(
+        "--port", type=int, default=9464, help="for /metrics (default 9464; 0 takes any free port)"
+    )
+    parser.add_argument(
+        "--data",
+        metavar="FILE",
+        help="replay a file of timestamp,score,label instead, grouped by key if it has one",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    if not (duration := parse_duration(args.duration)):
+        raise InputError("--duration must be longer than 0")
+    if not 0 <= args.port <= 65535:
+        raise InputError(f"--port must be from 0 to 65535, not {args.port}")
+    if not (find_spec("confluent_kafka") and find_spec("rich")):
+        raise StreamcpError(
+            "the demo needs the 'demo' extra; install streamcp again with it, "
+            'such as: pip install ".[demo]"'
+        )
+    from streamcp.demo.feeds import Feed, FileFeed, ShiftFeed
+
+    feed: Feed = ShiftFeed(duration) if args.data is None else FileFeed(args.data, duration)
+    for note in feed.notes:
+        print(f"streamcp: {printable(note)}", file=sys.stderr)
+    print("Starting the service on an embedded broker. The first run compiles it.", flush=True)
+    from streamcp.demo import plain, session
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with closing(session.frames(feed, args.port, duration)) as frames:
+        if sys.stdout.isatty():
+            _watch(frames, feed.title, duration)
+        else:
+            for line in plain.lines(frames):
+                print(line, flush=True)
+    return 0
+
+
+def _watch(frames: Iterable["Frame"], title: str, duration: float) -> None:
+    from rich.live import Live
+
+    from streamcp.demo.view import View
+
+    view = View(title, duration)
+    with Live(auto_refresh=False) as live:
+        for frame in frames:
+            view.add(frame)
+            live.update(view, refresh=True)

@@ -1,0 +1,121 @@
+"""What the demo puts on the input topic: made-up scores with a shift, or a file's rows."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any, Protocol
+
+from streamcp.client import Client
+from streamcp.config.monitor import MonitorSettings
+from streamcp.config.settings import Settings
+from streamcp.demo.detector import Detector
+from streamcp.errors import InputError
+from streamcp.kafka_io import clients
+from streamcp.kafka_io.failures import explained
+
+MONITOR = "demo"
+MOST_GROUPS = 1000
+
+# The embedded broker keeps about 5 MB of a partition, and drops the rest unread.
+_MOST_UNREAD_EVENTS = 20_000
+_MOST_UNREAD_BYTES = 2_000_000
+
+
+class Step(Protocol):
+    """Sends what is due, but stays close to the events that the engine has `taken`."""
+
+    def __call__(self, elapsed: float, taken: int) -> str | None:
+        """Returns news for the viewer, if there is any."""
+
+
+class ShiftFeed:
+    """A steady stream whose negatives then start to score higher."""
+
+    RATE = 2000
+    title = f"{RATE:,} labelled scores a second"
+    notes: tuple[str, ...] = ()
+
+    def __init__(self, duration: float) -> None:
+        self.monitor = _monitor(grouped=False)
+        self._shift_at = min(8.0, 0.4 * duration)
+
+    @contextmanager
+    def connected(self, settings: Settings) -> Iterator[Step]:
+        """Open the clients that the feed needs."""
+        sent, shift = 0, 0.0
+
+        def step(elapsed: float, taken: int) -> str | None:
+            nonlocal sent, shift
+            due = min(int(elapsed * self.RATE), taken + _MOST_UNREAD_EVENTS)
+            detector.emit(due - sent, shift)
+            sent = max(sent, due)
+            if shift or elapsed < self._shift_at:
+                return None
+            shift = 1.0
+            return "a shift arrives: negatives now score 1 standard deviation higher"
+
+        with Client.from_settings(settings, wait=0) as client:
+            detector = Detector(client, self.monitor, labelled_share=1.0, seed=0)
+            yield step
+
+
+class FileFeed:
+    """A file in event-time order, spread over the first part of the demo."""
+
+    def __init__(self, path: str, duration: float) -> None:
+        from streamcp.files import formats, messages, reader
+
+        sheet = formats.open_sheet(path)
+        self.monitor = _monitor(grouped=sheet.has_column("key"))
+        table = reader.read_table(sheet, self.monitor)
+        if (groups := len(table.events.groups)) > MOST_GROUPS:
+            raise InputError(
+                f"{sheet.name} has {groups:,} keys, and the demo shows at most {MOST_GROUPS:,}; "
+                "`streamcp backtest` takes more"
+            )
+        messages.refuse_unacceptable(table, self.monitor, time.time_ns())
+        self.rows = len(table.events)
+        self.title = f"{self.rows:,} rows of {sheet.name}"
+        self.notes = tuple(table.notes)
+        self._seconds = min(15.0, duration / 3)
+        encoded = messages.encode_events(table, self.monitor)
+        # Small enough for a small file to arrive by degrees, and meet more than one threshold.
+        size = min(max(int(encoded.str.len_bytes().sum()) // 200, 1000), 2**16)
+        self._messages = messages.pack(table, encoded, 1, size)
+        longest = int(encoded.str.len_bytes().to_numpy().max())
+        self._most_unread = min(_MOST_UNREAD_EVENTS, _MOST_UNREAD_BYTES // longest)
+
+    @contextmanager
+    def connected(self, settings: Settings) -> Iterator[Step]:
+        """Open the clients that the feed needs."""
+        topic, sent = self.monitor.input.topic, 0
+
+        def step(elapsed: float, taken: int) -> str | None:
+            nonlocal sent
+            before = sent
+            due = min(self.rows, self.rows * elapsed / self._seconds, taken + self._most_unread)
+            with explained(f"write to {topic}"):
+                futures = []
+                while sent < due:
+                    partition, message, events = next(self._messages)
+                    futures.append(producer.send(topic, message, partition=partition))
+                    sent += events
+                for future in futures:
+                    future.get()
+            return f"all {self.rows:,} rows are sent" if before < sent == self.rows else None
+
+        with closing(clients.producer(settings.kafka.options())) as producer:
+            yield step
+
+
+Feed = ShiftFeed | FileFeed
+
+
+def _monitor(grouped: bool) -> MonitorSettings:
+    settings: dict[str, Any] = {
+        "input": {"topic": "demo.scores", "group_by": ["key"] if grouped else []},
+        "target": {"alpha": 0.01},
+        "recalibrate": {"every": "250ms"},
+        "limits": {"exported_groups": MOST_GROUPS},
+    }
+    return MonitorSettings.model_validate(settings)

@@ -1,0 +1,42 @@
+import io
+import re
+from pathlib import Path
+
+import pytest
+from rich.console import Console
+
+from streamcp.demo.readings import Reading
+from streamcp.demo.session import Frame
+from streamcp.demo.view import View
+
+
+def drawn(frames, width=80, height=24):
+    view = View("scores.csv", duration=10)
+    for elapsed, readings, *news in frames:
+        view.add(Frame(elapsed, "url", readings, news))
+    console = Console(file=io.StringIO(), width=width, height=height)
+    console.print(view)
+    return console.file.getvalue().splitlines()
+
+
+def test_the_charts_share_a_time_axis_and_mark_the_drift_that_no_scrape_saw():
+    quiet = {"all": Reading(threshold=0.25, target=0.01, observed=0.01, drift=1e-9)}
+    after = {"all": Reading(threshold=0.5, target=0.01, observed=0.08, drift=1e-9, drifts=1)}
+    lines = drawn([(0, quiet), (4, quiet), (5, after, "drift detected"), (9.9, after)], width=19)
+    tops = [lines[i + 1] for i, line in enumerate(lines) if re.match(r" +(thr|fal|drift s)", line)]
+    assert tops == ["     0.5      █████", "    8.0%      █████", "       1      █    "]
+
+
+@pytest.mark.parametrize(("width", "height"), [(80, 24), (200, 60), (5, 24)])
+def test_many_groups_with_hostile_names_fit_and_stay_text(width, height):
+    readings = {f"[red]\x1b[2J{i}": Reading(threshold=1e300, events=1) for i in range(50)}
+    lines = drawn([(0, {}), (1, readings, *["[/]\x07"] * 9)], width, height)
+    assert len(lines) <= height
+    assert all(line.isprintable() and len(line) <= width for line in lines)
+    assert width < 80 or any(line.startswith(r"[red]\x1b[2J0") for line in lines)
+
+
+def test_the_picture_needs_nothing_from_the_network():
+    picture = (Path(__file__).parents[2] / "docs" / "images" / "demo.svg").read_text()
+    assert "detected" in picture
+    assert not re.search(r"@font-face|@import|href=|url\((?!#)", picture)
