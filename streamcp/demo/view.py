@@ -24,7 +24,7 @@ Column = tuple[Reading, bool] | None
 
 
 class View:
-    """A rich renderable. It charts one group: the busiest, when it first has a threshold."""
+    """A rich renderable. It charts one group: the busiest of the first to get a threshold."""
 
     def __init__(self, title: str, duration: float) -> None:
         self._title = title

@@ -114,6 +114,7 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
         self._causes: dict[str, BaseException] = {}
         self._attempts: Counter[str] = Counter()
 
+    # Without `refresh`, the admin client's own call finds the work done.
     def bootstrap(self, timeout_ms: float | None = None, refresh: bool = False) -> None:
         try:
             # The library's own timeout does not cover a TLS handshake that gets no answer.

@@ -29,6 +29,11 @@ def explained(doing: str) -> Iterator[None]:
         raise AuthenticationError(f"cannot {doing}: Kafka refused the SASL login") from error
     except errors.AuthorizationError as error:
         raise BrokerError(f"cannot {doing}: Kafka's ACLs forbid it ({_text(error)})") from error
+    except (errors.KafkaConnectionError, errors.NodeNotReadyError) as error:
+        raise BrokerError(
+            f"cannot {doing}: a broker is down, or unreachable at the address that it advertises "
+            f"({_text(error)})"
+        ) from error
     except errors.KafkaError as error:
         raise BrokerError(f"cannot {doing}: {_text(error)}") from error
 
