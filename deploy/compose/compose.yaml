@@ -13,6 +13,7 @@ x-streamcp: &streamcp
   depends_on:
     topics:
       condition: service_completed_successfully
+  read_only: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   restart: unless-stopped

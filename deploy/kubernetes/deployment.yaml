@@ -20,7 +20,6 @@ spec:
       securityContext:
         runAsNonRoot: true
         runAsUser: 10001
-        fsGroup: 10001
         seccompProfile: {type: RuntimeDefault}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
@@ -29,20 +28,6 @@ spec:
           labelSelector:
             matchLabels:
               app.kubernetes.io/name: streamcp
-      initContainers:
-        # Numba reads a cache only from a folder that it can write to.
-        - name: copy-cache
-          image: streamcp
-          command: [cp, -R, /var/cache/streamcp/., /cache]
-          resources:
-            requests: {cpu: 50m, memory: 32Mi}
-            limits: {memory: 128Mi}
-          securityContext: &restricted
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
-          volumeMounts:
-            - {name: cache, mountPath: /cache}
       containers:
         - name: streamcp
           image: streamcp
@@ -65,12 +50,12 @@ spec:
           resources:
             requests: {cpu: 500m, memory: 512Mi}
             limits: {memory: 2Gi}
-          securityContext: *restricted
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: config, mountPath: /etc/streamcp, readOnly: true}
-            - {name: cache, mountPath: /var/cache/streamcp}
       volumes:
         - name: config
           configMap: {name: streamcp}
-        - name: cache
-          emptyDir: {sizeLimit: 256Mi}

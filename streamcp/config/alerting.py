@@ -1,8 +1,9 @@
 """The settings that `streamcp generate` reads."""
 
+import re
 from typing import Annotated
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from streamcp.config.values import Duration, Section, spelled
 
@@ -13,8 +14,15 @@ _RESERVED_LABELS = ("alertname", "deployment", "monitor", "grafana_folder", *DET
 
 def _not_reserved(name: str) -> str:
     if name in _RESERVED_LABELS:
-        raise ValueError(f"alerts use the label {name!r} themselves; choose another name")
+        raise ValueError("alerts use this label themselves; choose another name")
     return name
+
+
+def _no_password(url: object) -> object:
+    # Apart from the pattern, whose error would show the value.
+    if re.match(r"([^/]*//)?[^/]*@", str(url)):
+        raise ValueError("should hold no user name or password, as it is written into files")
+    return url
 
 
 LabelName = Annotated[
@@ -28,15 +36,17 @@ _BaseUrl = Annotated[
     str,
     spelled(
         r"^https?://[^\s/?#@]+(/[^\s?#]*)?$",
-        "should be an http:// or https:// address with no password, space, '?' or '#'",
+        "should be an http:// or https:// address with no space, '?' or '#'",
     ),
+    BeforeValidator(_no_password),
 ]
 _PageUrl = Annotated[
     str,
     spelled(
         r"^https?://[^\s/?#@]+([/?][^\s#]*)?$",
-        "should be an http:// or https:// address with no password, space or '#'",
+        "should be an http:// or https:// address with no space or '#'",
     ),
+    BeforeValidator(_no_password),
 ]
 _Uid = Annotated[
     str, spelled(r"^[a-zA-Z0-9_-]{1,40}$", "should be up to 40 ASCII letters, digits, '_' and '-'")

@@ -1,0 +1,353 @@
+"""Scrapes, and the one alert that each should raise or come close to."""
+
+from typing import NamedTuple
+
+from tests.generate.timeline import (
+    ALWAYS,
+    between,
+    counter,
+    drift,
+    group,
+    replica,
+    series,
+    stamp,
+    stops,
+    switch,
+)
+
+
+class Case(NamedTuple):
+    """With `says`, the alert reads so at minute `at`, and no other fires. Without, none does."""
+
+    alert: str
+    story: str
+    scrapes: list
+    says: str | None = None
+    at: int = 60
+    monitor: dict | None = None
+
+
+def one_group(**changed):
+    return replica() + group(**changed)
+
+
+def moved(**changed):
+    """Replica a stops, and after a gap replica b restores its group."""
+    return (
+        replica(range(40))
+        + group(minutes=range(40), **changed)
+        + replica(ALWAYS[41:], "b", ready=switch(42, 0, 1))
+        + group(minutes=ALWAYS[42:], instance="b", **changed)
+    )
+
+
+def lag(value):
+    return one_group() + series("consumer_lag_records", value, topic="scores", partition="0")
+
+
+def rejection(timestamp):
+    labels = {"monitor": "spam", "reason": "bad_score"}
+    return one_group() + series("last_rejection_timestamp_seconds", timestamp, **labels)
+
+
+BY_COUNT = {"recalibrate": {"every_events": 100}}
+NO_THRESHOLD = {"threshold": None, "calibrated": 0}
+
+CASES = [
+    Case(
+        "BudgetBreached",
+        "the worst of the breached groups is named",
+        one_group(breach=switch(30, 0, 1), observed_false_alarm_ratio=0.02)
+        + group("US", breach=switch(35, 0, 1), observed_false_alarm_ratio=0.045)
+        + group("tiny", observed_false_alarm_ratio=0.2),
+        '2 group(s) have too many false alarms, such as "US", at 4.5 times its budget.',
+    ),
+    Case(
+        "BudgetBreached",
+        "a breach that moves between replicas pages once",
+        moved(breach=switch(30, 0, 1), observed_false_alarm_ratio=None),
+        '1 group(s) have too many false alarms, such as "JP".',
+    ),
+    Case(
+        "BudgetBreached",
+        "a recall target counts misses",
+        one_group(breach=1, target_recall_ratio=0.9, observed_recall_ratio=0.7),
+        '1 group(s) have too many missed positives, such as "JP", at 3.0 times its budget.',
+        monitor={"target": {"recall": 0.9}},
+    ),
+    Case(
+        "BudgetBreached",
+        "prediction sets count missed classes",
+        one_group(breach=1, observed_false_alarm_ratio=0.03),
+        '1 group(s) have too many missed classes, such as "JP", at 3.0 times its budget.',
+        monitor={"target": {"alpha": 0.01, "prediction_sets": "marginal"}},
+    ),
+    Case("BudgetBreached", "a high rate alone", one_group(observed_false_alarm_ratio=0.03)),
+    Case(
+        "BudgetBreached",
+        "another deployment's monitor of the same name",
+        one_group() + replica(instance="b", deployment="staging") + group(instance="b", breach=1),
+    ),
+    Case(
+        "Down",
+        "a stopped service raises nothing else, whatever other deployments do",
+        replica(range(30)) + group(minutes=range(30)) + replica(instance="b", deployment="staging"),
+        "No replica has been scraped and ready for 3m. Scorers keep their last thresholds, and "
+        "nothing checks the budget.",
+        at=34,
+    ),
+    Case(
+        "Down",
+        "the only replica never gets ready",
+        replica(ready=0, groups=0, last_progress_timestamp_seconds=0),
+        "No replica has been scraped and ready for 3m. Scorers keep their last thresholds, and "
+        "nothing checks the budget.",
+    ),
+    Case("Down", "a restart under a new address", moved()),
+    Case(
+        "Down",
+        "a restart in place",
+        replica(set(ALWAYS) - {40}, ready=between(41, 42, 0, 1))
+        + group(minutes=set(ALWAYS) - {40, 41}),
+    ),
+    Case(
+        "Stuck",
+        "a replica that commits nothing is one page",
+        replica(last_progress_timestamp_seconds=stops(50))
+        + group(last_recalibration_timestamp_seconds=stops(50)),
+        "1 replica(s) have committed nothing, or have not been ready, for 3m. Their groups get no "
+        "new thresholds.",
+    ),
+    Case(
+        "Stuck",
+        "one of two never gets ready",
+        one_group() + replica(instance="b", ready=0),
+        "1 replica(s) have committed nothing, or have not been ready, for 3m. Their groups get no "
+        "new thresholds.",
+    ),
+    Case(
+        "Stuck",
+        "a rolling restart in which some replica is always starting",
+        one_group()
+        + [
+            one
+            for start in range(30, 40, 2)
+            for one in replica(ALWAYS[start:], f"new-{start}", ready=switch(start + 2, 0, 1))
+        ],
+    ),
+    Case(
+        "ThresholdsStale",
+        "the clock passed a group by",
+        one_group(last_recalibration_timestamp_seconds=stops(50)),
+        '1 group(s) missed their recalibration. The threshold of "JP" is 10m 0s old.',
+    ),
+    Case(
+        "ThresholdsStale",
+        "events made a recalibration due",
+        one_group(last_recalibration_timestamp_seconds=stops(30)),
+        '1 group(s) missed their recalibration. The threshold of "JP" is 30m 0s old.',
+        monitor=BY_COUNT,
+    ),
+    Case(
+        "ThresholdsStale",
+        "too few events for a recalibration",
+        one_group(
+            last_recalibration_timestamp_seconds=stops(30), events_total=counter(1000, 30, 1)
+        ),
+        monitor=BY_COUNT,
+    ),
+    Case(
+        "ThresholdsStale",
+        "an hourly schedule",
+        one_group(last_recalibration_timestamp_seconds=switch(60, 0, 3600)),
+        monitor={"recalibrate": {"every": "1h"}},
+    ),
+    Case(
+        "Drift",
+        "a group's first, between two scrapes",
+        one_group() + drift("JP", 60),
+        'Labelled scores drifted in 1 group(s). In "JP" they moved up by about 1.0 standard '
+        "deviations.",
+    ),
+    Case(
+        "Drift",
+        "500 groups that notice one shift over ten minutes",
+        one_group()
+        + [one for i in range(499) for one in drift(str(i), 50 + i % 10, size=0.5 + i / 1000)]
+        + drift("JP", 58, "upper_tail", 6),
+        'Labelled scores drifted in 500 group(s). In "JP" they fall in the upper tail about 6.0 '
+        "times as often.",
+    ),
+    Case(
+        "Drift",
+        "a second drift is not described as the first",
+        one_group() + drift("JP", -600, "up", 3, range(60))[1:] + drift("JP", 60, "narrower", 0.5),
+        'Labelled scores drifted in 1 group(s). In "JP" they drew closer, to about 0.5 times their '
+        "spread.",
+    ),
+    Case(
+        "Drift",
+        "it stays open while its group has no replica",
+        moved()
+        + drift("JP", 35, minutes=range(40))
+        + drift("JP", 35, minutes=ALWAYS[42:], instance="b"),
+        'Labelled scores drifted in 1 group(s). In "JP" they changed.',
+        at=41,
+    ),
+    Case(
+        "Drift",
+        "yesterday's drift arrives with a group",
+        moved() + drift("JP", -1440, minutes=ALWAYS[42:], instance="b"),
+    ),
+    Case(
+        "UnlabelledDrift",
+        "labels have not caught up",
+        one_group(last_unlabelled_drift_timestamp_seconds=stamp(50)),
+        'Unlabelled scores drifted in 1 group(s), most recently "JP". Labels have not yet shown '
+        "whether the guarantee is affected.",
+    ),
+    Case("UnlabelledDrift", "long ago", one_group(last_unlabelled_drift_timestamp_seconds=-7200)),
+    Case(
+        "Drift",
+        "a shift seen with and without labels is one ticket",
+        one_group(last_unlabelled_drift_timestamp_seconds=stamp(50)) + drift("JP", 52, "down"),
+        'Labelled scores drifted in 1 group(s). In "JP" they moved down by about 1.0 standard '
+        "deviations.",
+    ),
+    Case(
+        "LabelsStopped",
+        "one group gets events but never a label",
+        one_group() + group("US", last_label_timestamp_seconds=None),
+        '1 group(s) have had no label for over 30m; "US" has had none for 1h 0m 0s.',
+    ),
+    Case(
+        "LabelsStopped",
+        "the whole topic went quiet",
+        one_group(last_label_timestamp_seconds=stops(20), events_total=counter(1000, 20, 0)),
+        '1 group(s) have had no label for over 30m; "JP" has had none for 40m 0s.',
+    ),
+    Case(
+        "LabelsStopped",
+        "a retired group",
+        one_group()
+        + group("v1", last_label_timestamp_seconds=stops(20), events_total=counter(1000, 20, 0)),
+    ),
+    Case(
+        "LabelsStopped",
+        "a new group",
+        one_group()
+        + group(
+            "new",
+            ALWAYS[70:],
+            first_event_timestamp_seconds=4200,
+            last_label_timestamp_seconds=None,
+        ),
+    ),
+    Case(
+        "LabelsBiased",
+        "a held threshold is neither stale nor short of data",
+        one_group(biased_labels=1, calibrated=0, last_recalibration_timestamp_seconds=0),
+        'Labels are not a fair sample in 1 group(s), such as "JP". Each keeps its last sound '
+        "threshold, if it had one.",
+    ),
+    Case("LabelsBiased", "sound labels", one_group()),
+    Case(
+        "NoEvents",
+        "the wrong topic",
+        replica(groups=0),
+        "The service has run for 30m without a valid event for this monitor from scores.",
+    ),
+    Case("NoEvents", "a slow start", replica(groups=switch(20, 0, 1))),
+    Case(
+        "InsufficientData",
+        "a group never fills",
+        one_group(**NO_THRESHOLD),
+        '1 group(s) have had no threshold for over 45m, such as "JP".',
+    ),
+    Case(
+        "InsufficientData",
+        "an old group is short for a while",
+        one_group(calibrated=between(50, 80, 0, 1)),
+    ),
+    Case(
+        "InsufficientData",
+        "a group borrows, as configured",
+        one_group(calibrated=0, borrowed=1),
+        monitor={"target": {"alpha": 0.01, "borrow": True}},
+    ),
+    Case(
+        "GuardAtLimit",
+        "it stays there",
+        one_group(guard_at_limit=switch(30, 0, 1)),
+        'The guard cannot tighten any further in 1 group(s), such as "JP".',
+    ),
+    Case("GuardAtLimit", "one burst", one_group(guard_at_limit=between(30, 40, 1, 0))),
+    Case(
+        "RecallFell",
+        "from 0.8 to 0.2, across a move",
+        moved(true_alarms_total=counter(40, 25, 10)),
+        'In 1 group(s), such as "JP", recall over the last hour is under 80% of what it was in the '
+        "6h before.",
+        at=85,
+    ),
+    Case("RecallFell", "from 0.8 to 0.7", one_group(true_alarms_total=counter(40, 25, 35))),
+    Case(
+        "RecallFell",
+        "three caught, then three missed",
+        one_group(
+            judged_positives_total=switch(10, 0, switch(70, 3, 6)),
+            true_alarms_total=switch(10, 0, 3),
+        ),
+    ),
+    Case(
+        "AlarmRateJumped",
+        "from 2% to 20%",
+        one_group(unlabelled_alarms_total=counter(10, 50, 100)),
+        'In 1 group(s), such as "JP", unlabelled scores raised alarms over twice as often in the '
+        "last 15m as in the 6h before.",
+    ),
+    Case(
+        "AlarmRateJumped",
+        "ten times the traffic at the same rate",
+        one_group(
+            unlabelled_alarms_total=counter(10, 50, 100),
+            judged_unlabelled_total=counter(500, 50, 5000),
+        ),
+    ),
+    Case(
+        "AlarmRateJumped",
+        "three alarms after none",
+        one_group(unlabelled_alarms_total=switch(50, 0, 3)),
+    ),
+    Case(
+        "RecordsRejected",
+        "the first for its reason",
+        rejection(stamp(60)),
+        "Events went to the dead-letter topic for 1 reason(s), most recently bad_score.",
+    ),
+    Case("RecordsRejected", "an hour ago", rejection(-3600)),
+    Case(
+        "LagGrowing",
+        "input outruns the service",
+        lag(counter(0, 30, 5000)),
+        "Lag keeps growing on 1 topic(s). scores is 150000 records behind, so thresholds follow "
+        "old scores.",
+    ),
+    Case(
+        "LagGrowing",
+        "a restart's backlog drains",
+        lag(switch(30, 10, lambda minute: max(10, 10**6 - 30_000 * (minute - 30)))),
+    ),
+    Case("LagGrowing", "a small lag creeps up", lag(counter(5, 0, 5))),
+    Case(
+        "RecordsSkipped",
+        "the first gap",
+        one_group() + series("last_skip_timestamp_seconds", stamp(60), topic="scores"),
+        "Retention deleted unread records from 1 topic(s), most recently scores.",
+    ),
+    Case(
+        "RecordsSkipped",
+        "yesterday",
+        one_group() + series("last_skip_timestamp_seconds", -86_400, topic="scores"),
+    ),
+]

@@ -1,0 +1,194 @@
+"""Scores into Kafka, through the service, Prometheus and Alertmanager, to a webhook."""
+
+import contextlib
+import json
+import re
+import subprocess
+import time
+from urllib.parse import parse_qs, urlsplit
+
+import numpy as np
+import pytest
+from kafka import KafkaProducer
+
+from tests.support.monitoring import AWKWARD, Monitoring, promtool
+from tests.support.service import Service, run_command
+
+GRACE_SECONDS = 30
+SPAM = "迷惑メール"
+SPAM_GROUPS = [AWKWARD, "back`tick", *(f"shop-{i}" for i in range(18))]
+SHOWN = {SPAM: AWKWARD, "tumours": "all", "animals": "all"}
+
+
+def config_for(name, servers):
+    targets = {
+        SPAM: {"alpha": 0.05, "borrow": True},
+        "tumours": {"recall": 0.9},
+        "animals": {"alpha": 0.1, "prediction_sets": "marginal"},
+    }
+    monitors = {
+        monitor: {
+            "input": {"topic": f"{name}.in-{i}", "group_by": ["shop"] if monitor == SPAM else []},
+            "target": target,
+            "recalibrate": {"every_events": 100} if monitor == "tumours" else {"every": "1s"},
+        }
+        for i, (monitor, target) in enumerate(targets.items())
+    }
+    return {
+        "name": name,
+        "kafka": {"bootstrap_servers": servers},
+        "topics": {"shards": 2},
+        "alerts": {"grace": f"{GRACE_SECONDS}s", "labels": {"team": AWKWARD}},
+        "monitors": monitors,
+    }
+
+
+class Traffic:
+    """Seeded events for each monitor, half of them labelled."""
+
+    def __init__(self, config, producer):
+        self._topics = {name: one["input"]["topic"] for name, one in config["monitors"].items()}
+        self._producer = producer
+        self._random = np.random.default_rng(5)
+
+    def steady(self):
+        for shop in SPAM_GROUPS:
+            self.send(SPAM, self.scores(40, shop=shop))
+        self.send("tumours", self.scores(200))
+        shares = self._random.dirichlet([4, 1], 50)
+        self.send(
+            "animals",
+            [{"probabilities": {"cat": cat, "dog": dog}, "label": "cat"} for cat, dog in shares],
+        )
+
+    def scores(self, count, shift=0, **fields):
+        labels = (self._random.random(count) < 0.2).astype(int)
+        scores = self._random.normal(shift + 3 * labels)
+        known = self._random.random(count) < 0.5
+        return [
+            {"score": score, "label": int(label) if shown else None, **fields}
+            for score, label, shown in zip(scores, labels, known, strict=True)
+        ]
+
+    def send(self, monitor, events):
+        self._producer.send(self._topics[monitor], json.dumps(events).encode())
+        self._producer.flush()
+
+
+def wait_for(condition, what, timeout=90):
+    deadline = time.monotonic() + timeout
+    while not condition():
+        assert time.monotonic() < deadline, f"still no {what}"
+        time.sleep(0.2)
+
+
+def stay_steady(traffic, seconds):
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        traffic.steady()
+        time.sleep(0.5)
+
+
+def as_grafana_would(query, monitor):
+    group = re.sub(r"[\\^$*+?.()|[\]{}/]", r"\\\g<0>", SHOWN[monitor])
+    query = query.replace("$monitor", monitor).replace("$__rate_interval", "5m")
+    return query.replace("${group:regex}", group)
+
+
+def check_the_metrics_page(service):
+    page = service.get("/metrics")[1]
+    assert "streamcp_last_drift_timestamp_seconds{" in page
+    done = subprocess.run(
+        [promtool(), "check", "metrics"], input=page, capture_output=True, encoding="utf-8"
+    )
+    assert (done.returncode, done.stdout + done.stderr) == (0, "")
+
+
+def check_every_panel(monitoring, folder):
+    pages = {path.stem: json.loads(path.read_text("utf-8")) for path in folder.glob("*.json")}
+    panels = [panel for page in pages.values() for panel in page["panels"]]
+    queries = [(panel["title"], t["expr"]) for panel in panels for t in panel.get("targets", [])]
+    assert len(queries) > 30
+    empty = []
+    for title, query in queries:
+        seen = set()
+        for monitor in SHOWN if "$monitor" in query else [SPAM]:
+            found = monitoring.query(as_grafana_would(query, monitor))
+            seen |= {series["metric"].get("series") for series in found}
+            if "${group" in query:
+                assert {s["metric"].get("group") for s in found} <= {SHOWN[monitor], None}
+            if not any(series["value"][1] != "NaN" for series in found):
+                empty.append((title, monitor))
+        # Series that share a query must each appear for some kind of monitor.
+        empty += [(title, n) for n in re.findall(r'"series", "([^"$]+)"', query) if n not in seen]
+    assert empty == []
+
+    [marks] = pages["monitor"]["annotations"]["list"]
+    [mark] = monitoring.query(as_grafana_would(marks["expr"], SPAM))
+    assert float(mark["value"][1]) / 1000 == pytest.approx(time.time(), abs=120)
+    choices = pages["monitor"]["templating"]["list"][-1]["query"]
+    selector = re.fullmatch(r"label_values\((.+), group\)", as_grafana_would(choices, SPAM))[1]
+    offered = monitoring.api("label/group/values", **{"match[]": selector})
+    assert set(offered) - {"*"} == set(SPAM_GROUPS) - {"back`tick"}
+
+
+@pytest.mark.timeout(420)
+def test_quiet_until_a_shift_and_then_until_the_service_stops(broker, unique_name, tmp_path):
+    config = config_for(unique_name, broker.servers)
+    for monitor in config["monitors"].values():
+        broker.create_topic(monitor["input"]["topic"])
+    with contextlib.ExitStack() as stack:
+        service = stack.enter_context(Service(config))
+        producer = KafkaProducer(bootstrap_servers=broker.servers)
+        traffic = Traffic(config, stack.enter_context(contextlib.closing(producer)))
+        assert run_command("generate", "-c", service.config_path, "--out", tmp_path).returncode == 0
+        service.wait_ready()
+        rules, target = tmp_path / "prometheus/rules.yaml", urlsplit(service.url).netloc
+        monitoring = stack.enter_context(Monitoring(tmp_path, rules, [target]))
+
+        stay_steady(traffic, 15)
+        wait_for(lambda: monitoring.query("streamcp_threshold"), "scrape")
+        assert service.terminate() == 0
+        service.start().wait_ready()
+        # Long enough for whatever the restart left pending to fire.
+        stay_steady(traffic, GRACE_SECONDS)
+        assert monitoring.delivered() == []
+        assert monitoring.query('count_over_time(ALERTS{alertstate="firing"}[1h])') == []
+
+        traffic.send(SPAM, traffic.scores(1000, shift=2, shop=AWKWARD))
+        wait_for(lambda: monitoring.delivered("StreamcpDrift"), "drift alert")
+        [drift] = monitoring.delivered("StreamcpDrift")
+        assert drift["labels"] == {
+            "alertname": "StreamcpDrift",
+            "severity": "ticket",
+            "deployment": unique_name,
+            "monitor": SPAM,
+            "team": AWKWARD,
+        }
+        notes = drift["annotations"]
+        assert f"{json.dumps(AWKWARD, ensure_ascii=False)} they moved up" in notes["description"]
+        variables = parse_qs(urlsplit(notes["dashboard_url"]).query)
+        assert (variables["var-monitor"], variables["var-group"]) == ([SPAM], [AWKWARD])
+
+        for shop in SPAM_GROUPS[1:]:
+            traffic.send(SPAM, traffic.scores(1000, shift=2, shop=shop))
+        traffic.send("tumours", [{"score": "high", "label": 1}])
+        everywhere = f"count(streamcp_last_drift_timestamp_seconds) >= {len(SPAM_GROUPS)}"
+        wait_for(lambda: monitoring.query(everywhere), "drift in every group")
+        wait_for(lambda: monitoring.delivered("StreamcpRecordsRejected"), "ticket for the reject")
+        check_the_metrics_page(service)
+        check_every_panel(monitoring, tmp_path / "grafana/dashboards")
+
+        assert service.terminate() == 0
+        wait_for(lambda: monitoring.delivered("StreamcpDown"), "page")
+        delivered = [
+            (a["labels"]["alertname"], a["labels"]["severity"]) for a in monitoring.delivered()
+        ]
+        assert sorted(delivered) == [
+            ("StreamcpBudgetBreached", "page"),
+            ("StreamcpDown", "page"),
+            ("StreamcpDrift", "ticket"),
+            ("StreamcpRecordsRejected", "ticket"),
+        ]
+        groups = monitoring.api("rules")["groups"]
+        assert {rule["health"] for group in groups for rule in group["rules"]} == {"ok"}
