@@ -72,15 +72,13 @@ def _yaml(document: dict[str, Any]) -> str:
     return _HEADER + text
 
 
-class _Dumper(yaml.SafeDumper):
+class _Dumper(yaml.CSafeDumper):
     def ignore_aliases(self, data: object) -> bool:
         return True
 
     def represent_str(self, data: str) -> yaml.ScalarNode:
         # Go reads more bare words as numbers or booleans than Python does, such as 1e3 and y.
         style = "|" if "\n" in data else None if len(data) > 1 and data[0].isalpha() else '"'
-        if "\x85" in data:
-            style = '"'
         return self.represent_scalar("tag:yaml.org,2002:str", data, style)
 
 

@@ -1,5 +1,6 @@
 """The generated rules, run by promtool."""
 
+import json
 import re
 import subprocess
 from urllib.parse import quote_plus
@@ -27,7 +28,9 @@ def rule_file(changed=None):
 
 
 def rules_in(text):
-    return {r["alert"]: r for each in yaml.safe_load(text)["groups"] for r in each["rules"]}
+    return {
+        r["alert"]: r for each in yaml.load(text, yaml.CSafeLoader)["groups"] for r in each["rules"]
+    }
 
 
 def play(case, folder, labels=None, linked_group=None):
@@ -56,7 +59,7 @@ def play(case, folder, labels=None, linked_group=None):
     }
     (folder / "rules.yaml").write_text(text, encoding="utf-8")
     document = {"rule_files": ["rules.yaml"], "evaluation_interval": "1m", "tests": [test]}
-    (folder / "test.yaml").write_text(yaml.safe_dump(document))
+    (folder / "test.yaml").write_text(json.dumps(document))
     command = [promtool(), "test", "rules", "test.yaml"]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True)
 

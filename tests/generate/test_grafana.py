@@ -13,7 +13,7 @@ import yaml
 from grafana_foundation_sdk.cog.plugins import register_default_plugins
 from grafana_foundation_sdk.models import alerting, expr, prometheus, table, timeseries, units
 from grafana_foundation_sdk.models.dashboard import Dashboard
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamcp.config.settings import Settings
@@ -39,7 +39,11 @@ def files_for(name="streamcp", monitors=("spam",), **alerts):
 
 
 def rules_in(files, path="grafana/alerting/rules.yaml"):
-    return [rule for group in yaml.safe_load(files[path])["groups"] for rule in group["rules"]]
+    return [
+        rule
+        for group in yaml.load(files[path], yaml.CSafeLoader)["groups"]
+        for rule in group["rules"]
+    ]
 
 
 def dashboards_in(files):
@@ -209,3 +213,10 @@ def test_panels_have_their_own_ids_and_places(files):
         ]
         assert len(set(cells)) == len(cells)
         assert max(x for x, _ in cells) == 23
+
+
+@given(st.text(st.characters(codec="utf-8", exclude_characters="{$")))
+@settings(max_examples=30)
+def test_any_label_survives_the_yaml(text):
+    rule = rules_in(files_for(labels={"team": text}), "prometheus/rules.yaml")[0]
+    assert rule["labels"]["team"] == text

@@ -28,8 +28,8 @@ groups:
       deployment: streamcp
     annotations:
       summary: 'streamcp: a replica is stuck'
-      description: "{{ .Value }} replica(s) have committed nothing, or have not been ready, for 3m. Their\
-        \ groups get no new thresholds."
+      description: "{{ .Value }} replica(s) have committed nothing, or have not been ready, for 3m. Their
+        groups get no new thresholds."
       dashboard_url: http://localhost:3000/d/streamcp-service-dda17801e3/service?viewPanel=2
       runbook_url: http://localhost:3000/d/streamcp-runbook-76ebcf4c07/runbook?viewPanel=3
   - alert: StreamcpLagGrowing
@@ -89,9 +89,9 @@ groups:
       affected: ""
     annotations:
       summary: 'spam: the budget for false alarms is breached'
-      description: "{{ .Labels.affected }} group(s) have too many false alarms, such as {{ printf \"%q\"\
-        \ .Labels.group }}{{ if gt .Value 0.0 }}, at {{ printf \"%.1f\" .Value }} times its budget{{ end\
-        \ }}."
+      description: "{{ .Labels.affected }} group(s) have too many false alarms, such as {{ printf \"%q\"
+        .Labels.group }}{{ if gt .Value 0.0 }}, at {{ printf \"%.1f\" .Value }} times its budget{{ end
+        }}."
       dashboard_url: http://localhost:3000/d/streamcp-monitor-d34fa2c21c/monitor?viewPanel=1&var-monitor=spam&var-group={{
         with .Labels.group }}{{ reReplaceAll "`" "" . | urlquery }}{{ end }}
       runbook_url: http://localhost:3000/d/streamcp-runbook-76ebcf4c07/runbook?viewPanel=1
@@ -116,8 +116,8 @@ groups:
       affected: ""
     annotations:
       summary: 'spam: thresholds are stale'
-      description: "{{ .Labels.affected }} group(s) missed their recalibration. The threshold of {{ printf\
-        \ \"%q\" .Labels.group }} is {{ humanizeDuration .Value }} old."
+      description: "{{ .Labels.affected }} group(s) missed their recalibration. The threshold of {{ printf
+        \"%q\" .Labels.group }} is {{ humanizeDuration .Value }} old."
       dashboard_url: http://localhost:3000/d/streamcp-monitor-d34fa2c21c/monitor?viewPanel=5&var-monitor=spam&var-group={{
         with .Labels.group }}{{ reReplaceAll "`" "" . | urlquery }}{{ end }}
       runbook_url: http://localhost:3000/d/streamcp-runbook-76ebcf4c07/runbook?viewPanel=4
@@ -198,8 +198,8 @@ groups:
       affected: ""
     annotations:
       summary: 'spam: labels stopped'
-      description: "{{ .Labels.affected }} group(s) have had no label for over 6h; {{ printf \"%q\" .Labels.group\
-        \ }} has had none for {{ humanizeDuration .Value }}."
+      description: "{{ .Labels.affected }} group(s) have had no label for over 6h; {{ printf \"%q\" .Labels.group
+        }} has had none for {{ humanizeDuration .Value }}."
       dashboard_url: http://localhost:3000/d/streamcp-monitor-d34fa2c21c/monitor?viewPanel=5&var-monitor=spam&var-group={{
         with .Labels.group }}{{ reReplaceAll "`" "" . | urlquery }}{{ end }}
       runbook_url: http://localhost:3000/d/streamcp-runbook-76ebcf4c07/runbook?viewPanel=7
@@ -257,8 +257,8 @@ groups:
       affected: ""
     annotations:
       summary: 'spam: too little data for a threshold'
-      description: "{{ .Labels.affected }} group(s) have had no threshold for over 1d, such as {{ printf\
-        \ \"%q\" .Labels.group }}."
+      description: "{{ .Labels.affected }} group(s) have had no threshold for over 1d, such as {{ printf
+        \"%q\" .Labels.group }}."
       dashboard_url: http://localhost:3000/d/streamcp-monitor-d34fa2c21c/monitor?viewPanel=3&var-monitor=spam&var-group={{
         with .Labels.group }}{{ reReplaceAll "`" "" . | urlquery }}{{ end }}
       runbook_url: http://localhost:3000/d/streamcp-runbook-76ebcf4c07/runbook?viewPanel=10
@@ -373,9 +373,9 @@ groups:
       affected: ""
     annotations:
       summary: 'fraud: the budget for false alarms is breached'
-      description: "{{ .Labels.affected }} group(s) have too many false alarms, such as {{ printf \"%q\"\
-        \ .Labels.group }}{{ if gt .Value 0.0 }}, at {{ printf \"%.1f\" .Value }} times its budget{{ end\
-        \ }}."
+      description: "{{ .Labels.affected }} group(s) have too many false alarms, such as {{ printf \"%q\"
+        .Labels.group }}{{ if gt .Value 0.0 }}, at {{ printf \"%.1f\" .Value }} times its budget{{ end
+        }}."
       dashboard_url: http://localhost:3000/d/streamcp-monitor-d34fa2c21c/monitor?viewPanel=1&var-monitor=fraud&var-group={{
         with .Labels.group }}{{ reReplaceAll "`" "" . | urlquery }}{{ end }}
       runbook_url: http://localhost:3000/d/streamcp-runbook-76ebcf4c07/runbook?viewPanel=1
@@ -399,8 +399,8 @@ groups:
       affected: ""
     annotations:
       summary: 'fraud: thresholds are stale'
-      description: "{{ .Labels.affected }} group(s) missed their recalibration. The threshold of {{ printf\
-        \ \"%q\" .Labels.group }} is {{ humanizeDuration .Value }} old."
+      description: "{{ .Labels.affected }} group(s) missed their recalibration. The threshold of {{ printf
+        \"%q\" .Labels.group }} is {{ humanizeDuration .Value }} old."
       dashboard_url: http://localhost:3000/d/streamcp-monitor-d34fa2c21c/monitor?viewPanel=5&var-monitor=fraud&var-group={{
         with .Labels.group }}{{ reReplaceAll "`" "" . | urlquery }}{{ end }}
       runbook_url: http://localhost:3000/d/streamcp-runbook-76ebcf4c07/runbook?viewPanel=4
@@ -478,8 +478,8 @@ groups:
       affected: ""
     annotations:
       summary: 'fraud: labels stopped'
-      description: "{{ .Labels.affected }} group(s) have had no label for over 6h; {{ printf \"%q\" .Labels.group\
-        \ }} has had none for {{ humanizeDuration .Value }}."
+      description: "{{ .Labels.affected }} group(s) have had no label for over 6h; {{ printf \"%q\" .Labels.group
+        }} has had none for {{ humanizeDuration .Value }}."
       dashboard_url: http://localhost:3000/d/streamcp-monitor-d34fa2c21c/monitor?viewPanel=5&var-monitor=fraud&var-group={{
         with .Labels.group }}{{ reReplaceAll "`" "" . | urlquery }}{{ end }}
       runbook_url: http://localhost:3000/d/streamcp-runbook-76ebcf4c07/runbook?viewPanel=7
@@ -534,8 +534,8 @@ groups:
       affected: ""
     annotations:
       summary: 'fraud: too little data for a threshold'
-      description: "{{ .Labels.affected }} group(s) have had no threshold for over 1d, such as {{ printf\
-        \ \"%q\" .Labels.group }}."
+      description: "{{ .Labels.affected }} group(s) have had no threshold for over 1d, such as {{ printf
+        \"%q\" .Labels.group }}."
       dashboard_url: http://localhost:3000/d/streamcp-monitor-d34fa2c21c/monitor?viewPanel=3&var-monitor=fraud&var-group={{
         with .Labels.group }}{{ reReplaceAll "`" "" . | urlquery }}{{ end }}
       runbook_url: http://localhost:3000/d/streamcp-runbook-76ebcf4c07/runbook?viewPanel=10

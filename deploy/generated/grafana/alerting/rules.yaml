@@ -129,8 +129,8 @@ groups:
       deployment: streamcp
     annotations:
       summary: 'streamcp: a replica is stuck'
-      description: "{{ .Values.A.Value }} replica(s) have committed nothing, or have not been ready, for\
-        \ 3m. Their groups get no new thresholds."
+      description: "{{ .Values.A.Value }} replica(s) have committed nothing, or have not been ready, for
+        3m. Their groups get no new thresholds."
       dashboard_url: http://localhost:3000/d/streamcp-service-dda17801e3/service?viewPanel=2
       runbook_url: http://localhost:3000/d/streamcp-runbook-76ebcf4c07/runbook?viewPanel=3
       "__dashboardUid__": streamcp-service-dda17801e3
@@ -198,9 +198,9 @@ groups:
       topic: ""
     annotations:
       summary: 'streamcp: consumer lag is growing'
-      description: "{{ if .Labels.affected }}Lag keeps growing on {{ .Labels.affected }} topic(s). {{\
-        \ .Labels.topic }} is {{ printf \"%.0f\" .Values.A.Value }} records behind, so thresholds follow\
-        \ old scores.{{ end }}"
+      description: "{{ if .Labels.affected }}Lag keeps growing on {{ .Labels.affected }} topic(s). {{
+        .Labels.topic }} is {{ printf \"%.0f\" .Values.A.Value }} records behind, so thresholds follow
+        old scores.{{ end }}"
       dashboard_url: http://localhost:3000/d/streamcp-service-dda17801e3/service?viewPanel=4
       runbook_url: http://localhost:3000/d/streamcp-runbook-76ebcf4c07/runbook?viewPanel=15
       "__dashboardUid__": streamcp-service-dda17801e3
@@ -266,8 +266,8 @@ groups:
       topic: ""
     annotations:
       summary: 'streamcp: records were deleted before they were read'
-      description: "{{ if .Labels.affected }}Retention deleted unread records from {{ .Labels.affected\
-        \ }} topic(s), most recently {{ .Labels.topic }}.{{ end }}"
+      description: "{{ if .Labels.affected }}Retention deleted unread records from {{ .Labels.affected
+        }} topic(s), most recently {{ .Labels.topic }}.{{ end }}"
       dashboard_url: http://localhost:3000/d/streamcp-service-dda17801e3/service?viewPanel=6
       runbook_url: http://localhost:3000/d/streamcp-runbook-76ebcf4c07/runbook?viewPanel=16
       "__dashboardUid__": streamcp-service-dda17801e3
@@ -343,9 +343,9 @@ groups:
       affected: ""
     annotations:
       summary: 'spam: the budget for false alarms is breached'
-      description: "{{ if .Labels.affected }}{{ .Labels.affected }} group(s) have too many false alarms,\
-        \ such as {{ printf \"%q\" .Labels.group }}{{ if gt .Values.A.Value 0.0 }}, at {{ printf \"%.1f\"\
-        \ .Values.A.Value }} times its budget{{ end }}.{{ end }}"
+      description: "{{ if .Labels.affected }}{{ .Labels.affected }} group(s) have too many false alarms,
+        such as {{ printf \"%q\" .Labels.group }}{{ if gt .Values.A.Value 0.0 }}, at {{ printf \"%.1f\"
+        .Values.A.Value }} times its budget{{ end }}.{{ end }}"
       dashboard_url: http://localhost:3000/d/streamcp-monitor-d34fa2c21c/monitor?viewPanel=1&var-monitor=spam&var-group={{
         with .Labels.group }}{{ reReplaceAll "`" "" . | urlquery }}{{ end }}
       runbook_url: http://localhost:3000/d/streamcp-runbook-76ebcf4c07/runbook?viewPanel=1
@@ -420,9 +420,9 @@ groups:
       affected: ""
     annotations:
       summary: 'spam: thresholds are stale'
-      description: "{{ if .Labels.affected }}{{ .Labels.affected }} group(s) missed their recalibration.\
-        \ The threshold of {{ printf \"%q\" .Labels.group }} is {{ humanizeDuration .Values.A.Value }}\
-        \ old.{{ end }}"
+      description: "{{ if .Labels.affected }}{{ .Labels.affected }} group(s) missed their recalibration.
+        The threshold of {{ printf \"%q\" .Labels.group }} is {{ humanizeDuration .Values.A.Value }} old.{{
+        end }}"
       dashboard_url: http://localhost:3000/d/streamcp-monitor-d34fa2c21c/monitor?viewPanel=5&var-monitor=spam&var-group={{
         with .Labels.group }}{{ reReplaceAll "`" "" . | urlquery }}{{ end }}
       runbook_url: http://localhost:3000/d/streamcp-runbook-76ebcf4c07/runbook?viewPanel=4
@@ -494,16 +494,16 @@ groups:
       change: ""
     annotations:
       summary: 'spam: scores drifted'
-      description: "{{ if .Labels.affected }}Labelled scores drifted in {{ .Labels.affected }} group(s).\
-        \ In {{ printf \"%q\" .Labels.group }} they {{ if .Labels.change }}{{ if eq .Labels.change \"\
-        up\" }}moved up by about {{ printf \"%.1f\" .Values.A.Value }} standard deviations{{ end }}{{\
-        \ if eq .Labels.change \"down\" }}moved down by about {{ printf \"%.1f\" .Values.A.Value }} standard\
-        \ deviations{{ end }}{{ if eq .Labels.change \"wider\" }}spread wider, to about {{ printf \"%.1f\"\
-        \ .Values.A.Value }} times their spread{{ end }}{{ if eq .Labels.change \"narrower\" }}drew closer,\
-        \ to about {{ printf \"%.1f\" .Values.A.Value }} times their spread{{ end }}{{ if eq .Labels.change\
-        \ \"upper_tail\" }}fall in the upper tail about {{ printf \"%.1f\" .Values.A.Value }} times as\
-        \ often{{ end }}{{ if eq .Labels.change \"lower_tail\" }}fall in the lower tail about {{ printf\
-        \ \"%.1f\" .Values.A.Value }} times as often{{ end }}{{ else }}changed{{ end }}.{{ end }}"
+      description: "{{ if .Labels.affected }}Labelled scores drifted in {{ .Labels.affected }} group(s).
+        In {{ printf \"%q\" .Labels.group }} they {{ if .Labels.change }}{{ if eq .Labels.change \"up\"
+        }}moved up by about {{ printf \"%.1f\" .Values.A.Value }} standard deviations{{ end }}{{ if eq
+        .Labels.change \"down\" }}moved down by about {{ printf \"%.1f\" .Values.A.Value }} standard deviations{{
+        end }}{{ if eq .Labels.change \"wider\" }}spread wider, to about {{ printf \"%.1f\" .Values.A.Value
+        }} times their spread{{ end }}{{ if eq .Labels.change \"narrower\" }}drew closer, to about {{
+        printf \"%.1f\" .Values.A.Value }} times their spread{{ end }}{{ if eq .Labels.change \"upper_tail\"
+        }}fall in the upper tail about {{ printf \"%.1f\" .Values.A.Value }} times as often{{ end }}{{
+        if eq .Labels.change \"lower_tail\" }}fall in the lower tail about {{ printf \"%.1f\" .Values.A.Value
+        }} times as often{{ end }}{{ else }}changed{{ end }}.{{ end }}"
       dashboard_url: http://localhost:3000/d/streamcp-monitor-d34fa2c21c/monitor?viewPanel=2&var-monitor=spam&var-group={{
         with .Labels.group }}{{ reReplaceAll "`" "" . | urlquery }}{{ end }}
       runbook_url: http://localhost:3000/d/streamcp-runbook-76ebcf4c07/runbook?viewPanel=5
@@ -574,9 +574,9 @@ groups:
       affected: ""
     annotations:
       summary: 'spam: unlabelled scores drifted'
-      description: "{{ if .Labels.affected }}Unlabelled scores drifted in {{ .Labels.affected }} group(s),\
-        \ most recently {{ printf \"%q\" .Labels.group }}. Labels have not yet shown whether the guarantee\
-        \ is affected.{{ end }}"
+      description: "{{ if .Labels.affected }}Unlabelled scores drifted in {{ .Labels.affected }} group(s),
+        most recently {{ printf \"%q\" .Labels.group }}. Labels have not yet shown whether the guarantee
+        is affected.{{ end }}"
       dashboard_url: http://localhost:3000/d/streamcp-monitor-d34fa2c21c/monitor?viewPanel=2&var-monitor=spam&var-group={{
         with .Labels.group }}{{ reReplaceAll "`" "" . | urlquery }}{{ end }}
       runbook_url: http://localhost:3000/d/streamcp-runbook-76ebcf4c07/runbook?viewPanel=6
@@ -655,9 +655,9 @@ groups:
       affected: ""
     annotations:
       summary: 'spam: labels stopped'
-      description: "{{ if .Labels.affected }}{{ .Labels.affected }} group(s) have had no label for over\
-        \ 6h; {{ printf \"%q\" .Labels.group }} has had none for {{ humanizeDuration .Values.A.Value }}.{{\
-        \ end }}"
+      description: "{{ if .Labels.affected }}{{ .Labels.affected }} group(s) have had no label for over
+        6h; {{ printf \"%q\" .Labels.group }} has had none for {{ humanizeDuration .Values.A.Value }}.{{
+        end }}"
       dashboard_url: http://localhost:3000/d/streamcp-monitor-d34fa2c21c/monitor?viewPanel=5&var-monitor=spam&var-group={{
         with .Labels.group }}{{ reReplaceAll "`" "" . | urlquery }}{{ end }}
       runbook_url: http://localhost:3000/d/streamcp-runbook-76ebcf4c07/runbook?viewPanel=7
@@ -726,9 +726,9 @@ groups:
       affected: ""
     annotations:
       summary: 'spam: labels are biased'
-      description: "{{ if .Labels.affected }}Labels are not a fair sample in {{ .Labels.affected }} group(s),\
-        \ such as {{ printf \"%q\" .Labels.group }}. Each keeps its last sound threshold, if it had one.{{\
-        \ end }}"
+      description: "{{ if .Labels.affected }}Labels are not a fair sample in {{ .Labels.affected }} group(s),
+        such as {{ printf \"%q\" .Labels.group }}. Each keeps its last sound threshold, if it had one.{{
+        end }}"
       dashboard_url: http://localhost:3000/d/streamcp-monitor-d34fa2c21c/monitor?viewPanel=8&var-monitor=spam&var-group={{
         with .Labels.group }}{{ reReplaceAll "`" "" . | urlquery }}{{ end }}
       runbook_url: http://localhost:3000/d/streamcp-runbook-76ebcf4c07/runbook?viewPanel=8
@@ -866,8 +866,8 @@ groups:
       affected: ""
     annotations:
       summary: 'spam: too little data for a threshold'
-      description: "{{ if .Labels.affected }}{{ .Labels.affected }} group(s) have had no threshold for\
-        \ over 1d, such as {{ printf \"%q\" .Labels.group }}.{{ end }}"
+      description: "{{ if .Labels.affected }}{{ .Labels.affected }} group(s) have had no threshold for
+        over 1d, such as {{ printf \"%q\" .Labels.group }}.{{ end }}"
       dashboard_url: http://localhost:3000/d/streamcp-monitor-d34fa2c21c/monitor?viewPanel=3&var-monitor=spam&var-group={{
         with .Labels.group }}{{ reReplaceAll "`" "" . | urlquery }}{{ end }}
       runbook_url: http://localhost:3000/d/streamcp-runbook-76ebcf4c07/runbook?viewPanel=10
@@ -936,8 +936,8 @@ groups:
       affected: ""
     annotations:
       summary: 'spam: the guard is at its limit'
-      description: "{{ if .Labels.affected }}The guard cannot tighten any further in {{ .Labels.affected\
-        \ }} group(s), such as {{ printf \"%q\" .Labels.group }}.{{ end }}"
+      description: "{{ if .Labels.affected }}The guard cannot tighten any further in {{ .Labels.affected
+        }} group(s), such as {{ printf \"%q\" .Labels.group }}.{{ end }}"
       dashboard_url: http://localhost:3000/d/streamcp-monitor-d34fa2c21c/monitor?viewPanel=6&var-monitor=spam&var-group={{
         with .Labels.group }}{{ reReplaceAll "`" "" . | urlquery }}{{ end }}
       runbook_url: http://localhost:3000/d/streamcp-runbook-76ebcf4c07/runbook?viewPanel=11
@@ -1012,9 +1012,9 @@ groups:
       affected: ""
     annotations:
       summary: 'spam: recall fell'
-      description: "{{ if .Labels.affected }}In {{ .Labels.affected }} group(s), such as {{ printf \"\
-        %q\" .Labels.group }}, recall over the last hour is under 80% of what it was in the 6h before.{{\
-        \ end }}"
+      description: "{{ if .Labels.affected }}In {{ .Labels.affected }} group(s), such as {{ printf \"%q\"
+        .Labels.group }}, recall over the last hour is under 80% of what it was in the 6h before.{{ end
+        }}"
       dashboard_url: http://localhost:3000/d/streamcp-monitor-d34fa2c21c/monitor?viewPanel=4&var-monitor=spam&var-group={{
         with .Labels.group }}{{ reReplaceAll "`" "" . | urlquery }}{{ end }}
       runbook_url: http://localhost:3000/d/streamcp-runbook-76ebcf4c07/runbook?viewPanel=12
@@ -1089,9 +1089,9 @@ groups:
       affected: ""
     annotations:
       summary: 'spam: the alarm rate jumped'
-      description: "{{ if .Labels.affected }}In {{ .Labels.affected }} group(s), such as {{ printf \"\
-        %q\" .Labels.group }}, unlabelled scores raised alarms over twice as often in the last 15m as\
-        \ in the 6h before.{{ end }}"
+      description: "{{ if .Labels.affected }}In {{ .Labels.affected }} group(s), such as {{ printf \"%q\"
+        .Labels.group }}, unlabelled scores raised alarms over twice as often in the last 15m as in the
+        6h before.{{ end }}"
       dashboard_url: http://localhost:3000/d/streamcp-monitor-d34fa2c21c/monitor?viewPanel=7&var-monitor=spam&var-group={{
         with .Labels.group }}{{ reReplaceAll "`" "" . | urlquery }}{{ end }}
       runbook_url: http://localhost:3000/d/streamcp-runbook-76ebcf4c07/runbook?viewPanel=13
@@ -1160,8 +1160,8 @@ groups:
       reason: ""
     annotations:
       summary: 'spam: records are being rejected'
-      description: "{{ if .Labels.affected }}Events went to the dead-letter topic for {{ .Labels.affected\
-        \ }} reason(s), most recently {{ .Labels.reason }}.{{ end }}"
+      description: "{{ if .Labels.affected }}Events went to the dead-letter topic for {{ .Labels.affected
+        }} reason(s), most recently {{ .Labels.reason }}.{{ end }}"
       dashboard_url: http://localhost:3000/d/streamcp-service-dda17801e3/service?viewPanel=5
       runbook_url: http://localhost:3000/d/streamcp-runbook-76ebcf4c07/runbook?viewPanel=14
       "__dashboardUid__": streamcp-service-dda17801e3
@@ -1236,9 +1236,9 @@ groups:
       affected: ""
     annotations:
       summary: 'fraud: the budget for false alarms is breached'
-      description: "{{ if .Labels.affected }}{{ .Labels.affected }} group(s) have too many false alarms,\
-        \ such as {{ printf \"%q\" .Labels.group }}{{ if gt .Values.A.Value 0.0 }}, at {{ printf \"%.1f\"\
-        \ .Values.A.Value }} times its budget{{ end }}.{{ end }}"
+      description: "{{ if .Labels.affected }}{{ .Labels.affected }} group(s) have too many false alarms,
+        such as {{ printf \"%q\" .Labels.group }}{{ if gt .Values.A.Value 0.0 }}, at {{ printf \"%.1f\"
+        .Values.A.Value }} times its budget{{ end }}.{{ end }}"
       dashboard_url: http://localhost:3000/d/streamcp-monitor-d34fa2c21c/monitor?viewPanel=1&var-monitor=fraud&var-group={{
         with .Labels.group }}{{ reReplaceAll "`" "" . | urlquery }}{{ end }}
       runbook_url: http://localhost:3000/d/streamcp-runbook-76ebcf4c07/runbook?viewPanel=1
@@ -1312,9 +1312,9 @@ groups:
       affected: ""
     annotations:
       summary: 'fraud: thresholds are stale'
-      description: "{{ if .Labels.affected }}{{ .Labels.affected }} group(s) missed their recalibration.\
-        \ The threshold of {{ printf \"%q\" .Labels.group }} is {{ humanizeDuration .Values.A.Value }}\
-        \ old.{{ end }}"
+      description: "{{ if .Labels.affected }}{{ .Labels.affected }} group(s) missed their recalibration.
+        The threshold of {{ printf \"%q\" .Labels.group }} is {{ humanizeDuration .Values.A.Value }} old.{{
+        end }}"
       dashboard_url: http://localhost:3000/d/streamcp-monitor-d34fa2c21c/monitor?viewPanel=5&var-monitor=fraud&var-group={{
         with .Labels.group }}{{ reReplaceAll "`" "" . | urlquery }}{{ end }}
       runbook_url: http://localhost:3000/d/streamcp-runbook-76ebcf4c07/runbook?viewPanel=4
@@ -1385,16 +1385,16 @@ groups:
       change: ""
     annotations:
       summary: 'fraud: scores drifted'
-      description: "{{ if .Labels.affected }}Labelled scores drifted in {{ .Labels.affected }} group(s).\
-        \ In {{ printf \"%q\" .Labels.group }} they {{ if .Labels.change }}{{ if eq .Labels.change \"\
-        up\" }}moved up by about {{ printf \"%.1f\" .Values.A.Value }} standard deviations{{ end }}{{\
-        \ if eq .Labels.change \"down\" }}moved down by about {{ printf \"%.1f\" .Values.A.Value }} standard\
-        \ deviations{{ end }}{{ if eq .Labels.change \"wider\" }}spread wider, to about {{ printf \"%.1f\"\
-        \ .Values.A.Value }} times their spread{{ end }}{{ if eq .Labels.change \"narrower\" }}drew closer,\
-        \ to about {{ printf \"%.1f\" .Values.A.Value }} times their spread{{ end }}{{ if eq .Labels.change\
-        \ \"upper_tail\" }}fall in the upper tail about {{ printf \"%.1f\" .Values.A.Value }} times as\
-        \ often{{ end }}{{ if eq .Labels.change \"lower_tail\" }}fall in the lower tail about {{ printf\
-        \ \"%.1f\" .Values.A.Value }} times as often{{ end }}{{ else }}changed{{ end }}.{{ end }}"
+      description: "{{ if .Labels.affected }}Labelled scores drifted in {{ .Labels.affected }} group(s).
+        In {{ printf \"%q\" .Labels.group }} they {{ if .Labels.change }}{{ if eq .Labels.change \"up\"
+        }}moved up by about {{ printf \"%.1f\" .Values.A.Value }} standard deviations{{ end }}{{ if eq
+        .Labels.change \"down\" }}moved down by about {{ printf \"%.1f\" .Values.A.Value }} standard deviations{{
+        end }}{{ if eq .Labels.change \"wider\" }}spread wider, to about {{ printf \"%.1f\" .Values.A.Value
+        }} times their spread{{ end }}{{ if eq .Labels.change \"narrower\" }}drew closer, to about {{
+        printf \"%.1f\" .Values.A.Value }} times their spread{{ end }}{{ if eq .Labels.change \"upper_tail\"
+        }}fall in the upper tail about {{ printf \"%.1f\" .Values.A.Value }} times as often{{ end }}{{
+        if eq .Labels.change \"lower_tail\" }}fall in the lower tail about {{ printf \"%.1f\" .Values.A.Value
+        }} times as often{{ end }}{{ else }}changed{{ end }}.{{ end }}"
       dashboard_url: http://localhost:3000/d/streamcp-monitor-d34fa2c21c/monitor?viewPanel=2&var-monitor=fraud&var-group={{
         with .Labels.group }}{{ reReplaceAll "`" "" . | urlquery }}{{ end }}
       runbook_url: http://localhost:3000/d/streamcp-runbook-76ebcf4c07/runbook?viewPanel=5
@@ -1464,9 +1464,9 @@ groups:
       affected: ""
     annotations:
       summary: 'fraud: unlabelled scores drifted'
-      description: "{{ if .Labels.affected }}Unlabelled scores drifted in {{ .Labels.affected }} group(s),\
-        \ most recently {{ printf \"%q\" .Labels.group }}. Labels have not yet shown whether the guarantee\
-        \ is affected.{{ end }}"
+      description: "{{ if .Labels.affected }}Unlabelled scores drifted in {{ .Labels.affected }} group(s),
+        most recently {{ printf \"%q\" .Labels.group }}. Labels have not yet shown whether the guarantee
+        is affected.{{ end }}"
       dashboard_url: http://localhost:3000/d/streamcp-monitor-d34fa2c21c/monitor?viewPanel=2&var-monitor=fraud&var-group={{
         with .Labels.group }}{{ reReplaceAll "`" "" . | urlquery }}{{ end }}
       runbook_url: http://localhost:3000/d/streamcp-runbook-76ebcf4c07/runbook?viewPanel=6
@@ -1544,9 +1544,9 @@ groups:
       affected: ""
     annotations:
       summary: 'fraud: labels stopped'
-      description: "{{ if .Labels.affected }}{{ .Labels.affected }} group(s) have had no label for over\
-        \ 6h; {{ printf \"%q\" .Labels.group }} has had none for {{ humanizeDuration .Values.A.Value }}.{{\
-        \ end }}"
+      description: "{{ if .Labels.affected }}{{ .Labels.affected }} group(s) have had no label for over
+        6h; {{ printf \"%q\" .Labels.group }} has had none for {{ humanizeDuration .Values.A.Value }}.{{
+        end }}"
       dashboard_url: http://localhost:3000/d/streamcp-monitor-d34fa2c21c/monitor?viewPanel=5&var-monitor=fraud&var-group={{
         with .Labels.group }}{{ reReplaceAll "`" "" . | urlquery }}{{ end }}
       runbook_url: http://localhost:3000/d/streamcp-runbook-76ebcf4c07/runbook?viewPanel=7
@@ -1614,9 +1614,9 @@ groups:
       affected: ""
     annotations:
       summary: 'fraud: labels are biased'
-      description: "{{ if .Labels.affected }}Labels are not a fair sample in {{ .Labels.affected }} group(s),\
-        \ such as {{ printf \"%q\" .Labels.group }}. Each keeps its last sound threshold, if it had one.{{\
-        \ end }}"
+      description: "{{ if .Labels.affected }}Labels are not a fair sample in {{ .Labels.affected }} group(s),
+        such as {{ printf \"%q\" .Labels.group }}. Each keeps its last sound threshold, if it had one.{{
+        end }}"
       dashboard_url: http://localhost:3000/d/streamcp-monitor-d34fa2c21c/monitor?viewPanel=8&var-monitor=fraud&var-group={{
         with .Labels.group }}{{ reReplaceAll "`" "" . | urlquery }}{{ end }}
       runbook_url: http://localhost:3000/d/streamcp-runbook-76ebcf4c07/runbook?viewPanel=8
@@ -1752,8 +1752,8 @@ groups:
       affected: ""
     annotations:
       summary: 'fraud: too little data for a threshold'
-      description: "{{ if .Labels.affected }}{{ .Labels.affected }} group(s) have had no threshold for\
-        \ over 1d, such as {{ printf \"%q\" .Labels.group }}.{{ end }}"
+      description: "{{ if .Labels.affected }}{{ .Labels.affected }} group(s) have had no threshold for
+        over 1d, such as {{ printf \"%q\" .Labels.group }}.{{ end }}"
       dashboard_url: http://localhost:3000/d/streamcp-monitor-d34fa2c21c/monitor?viewPanel=3&var-monitor=fraud&var-group={{
         with .Labels.group }}{{ reReplaceAll "`" "" . | urlquery }}{{ end }}
       runbook_url: http://localhost:3000/d/streamcp-runbook-76ebcf4c07/runbook?viewPanel=10
@@ -1821,8 +1821,8 @@ groups:
       affected: ""
     annotations:
       summary: 'fraud: the guard is at its limit'
-      description: "{{ if .Labels.affected }}The guard cannot tighten any further in {{ .Labels.affected\
-        \ }} group(s), such as {{ printf \"%q\" .Labels.group }}.{{ end }}"
+      description: "{{ if .Labels.affected }}The guard cannot tighten any further in {{ .Labels.affected
+        }} group(s), such as {{ printf \"%q\" .Labels.group }}.{{ end }}"
       dashboard_url: http://localhost:3000/d/streamcp-monitor-d34fa2c21c/monitor?viewPanel=6&var-monitor=fraud&var-group={{
         with .Labels.group }}{{ reReplaceAll "`" "" . | urlquery }}{{ end }}
       runbook_url: http://localhost:3000/d/streamcp-runbook-76ebcf4c07/runbook?viewPanel=11
@@ -1896,9 +1896,9 @@ groups:
       affected: ""
     annotations:
       summary: 'fraud: recall fell'
-      description: "{{ if .Labels.affected }}In {{ .Labels.affected }} group(s), such as {{ printf \"\
-        %q\" .Labels.group }}, recall over the last hour is under 80% of what it was in the 6h before.{{\
-        \ end }}"
+      description: "{{ if .Labels.affected }}In {{ .Labels.affected }} group(s), such as {{ printf \"%q\"
+        .Labels.group }}, recall over the last hour is under 80% of what it was in the 6h before.{{ end
+        }}"
       dashboard_url: http://localhost:3000/d/streamcp-monitor-d34fa2c21c/monitor?viewPanel=4&var-monitor=fraud&var-group={{
         with .Labels.group }}{{ reReplaceAll "`" "" . | urlquery }}{{ end }}
       runbook_url: http://localhost:3000/d/streamcp-runbook-76ebcf4c07/runbook?viewPanel=12
@@ -1972,9 +1972,9 @@ groups:
       affected: ""
     annotations:
       summary: 'fraud: the alarm rate jumped'
-      description: "{{ if .Labels.affected }}In {{ .Labels.affected }} group(s), such as {{ printf \"\
-        %q\" .Labels.group }}, unlabelled scores raised alarms over twice as often in the last 15m as\
-        \ in the 6h before.{{ end }}"
+      description: "{{ if .Labels.affected }}In {{ .Labels.affected }} group(s), such as {{ printf \"%q\"
+        .Labels.group }}, unlabelled scores raised alarms over twice as often in the last 15m as in the
+        6h before.{{ end }}"
       dashboard_url: http://localhost:3000/d/streamcp-monitor-d34fa2c21c/monitor?viewPanel=7&var-monitor=fraud&var-group={{
         with .Labels.group }}{{ reReplaceAll "`" "" . | urlquery }}{{ end }}
       runbook_url: http://localhost:3000/d/streamcp-runbook-76ebcf4c07/runbook?viewPanel=13
@@ -2042,8 +2042,8 @@ groups:
       reason: ""
     annotations:
       summary: 'fraud: records are being rejected'
-      description: "{{ if .Labels.affected }}Events went to the dead-letter topic for {{ .Labels.affected\
-        \ }} reason(s), most recently {{ .Labels.reason }}.{{ end }}"
+      description: "{{ if .Labels.affected }}Events went to the dead-letter topic for {{ .Labels.affected
+        }} reason(s), most recently {{ .Labels.reason }}.{{ end }}"
       dashboard_url: http://localhost:3000/d/streamcp-service-dda17801e3/service?viewPanel=5
       runbook_url: http://localhost:3000/d/streamcp-runbook-76ebcf4c07/runbook?viewPanel=14
       "__dashboardUid__": streamcp-service-dda17801e3
