@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
     counted, other = (NEGATIVE, POSITIVE) if args.recall is None else (POSITIVE, NEGATIVE)
     sample, others = data.score, data.score[:0]
     if data.label is not None:
-        sample, others = (data.score.compress(data.label == code) for code in (counted, other))
+        sample, others = (data.score[data.label == code] for code in (counted, other))
     found = calibrate(
         sample, args.alpha, args.confidence, recall=args.recall, alarm_when=args.alarm_when
     )

@@ -90,7 +90,7 @@ def _target_and_window(args: argparse.Namespace) -> tuple[dict[str, Any], int, i
     from streamcp.config.monitor import LARGEST_WINDOW, Window
     from streamcp.core.calibration import calibrate
 
-    alpha = args.alpha or (None if args.recall else _DEFAULT_ALPHA)
+    alpha = _DEFAULT_ALPHA if args.alpha is None and args.recall is None else args.alpha
     needed = calibrate([], alpha, args.confidence, recall=args.recall).needed
     if needed > LARGEST_WINDOW:
         raise InputError(

@@ -80,16 +80,20 @@ def calibrate(
         sample = sample[_codes(labels, len(sample)) == (NEGATIVE if recall is None else POSITIVE)]
     n = len(sample)
     depth = ranks.depth(n, *level.as_integer_ratio(), sure or 0.0)
-    errors_are_high = (alarm_when == "above") == (recall is None)
+    # Scores are mirrored if need be, so that errors are always the high ones.
+    sign = 1.0 if (alarm_when == "above") == (recall is None) else -1.0
     threshold = percentile = None
-    if depth:
-        position = n - depth if errors_are_high else depth - 1
-        threshold = float(np.partition(sample, position)[position])
-        if recall is not None:
-            # Alarms are strict, and a positive that ties with the order statistic must be caught.
-            threshold = float(np.nextafter(threshold, np.inf if errors_are_high else -np.inf))
     if n:
-        percentile = float(np.quantile(sample, float(1 - level if errors_are_high else level)))
+        plain_position = (n - 1) * (1 - level)
+        start = min(n - depth, int(plain_position))
+        top = _sorted_from(sign * sample, start)
+        percentile = sign * float(
+            np.interp(float(plain_position - start), np.arange(len(top)), top)
+        )
+        if depth:
+            # Alarms are strict, and a positive that ties with the order statistic must be caught.
+            edge = top[-depth] if recall is None else np.nextafter(top[-depth], np.inf)
+            threshold = sign * float(edge)
     return Calibration(
         status="calibrated" if depth else "insufficient_data",
         threshold=threshold,
@@ -124,6 +128,12 @@ def probability(value: Ratio, name: str) -> Fraction:
         f"{name} must be a number between 0 and 1, such as {0.01 if name == 'alpha' else 0.95}, "
         f"and at least {_CLOSEST_TO_EDGE:g} from both; found {value!r:.60}"
     )
+
+
+def _sorted_from(values: Floats, start: int) -> Floats:
+    """`sorted(values)[start:]`, without sorting the rest. It reorders `values`."""
+    values.partition(start)
+    return np.sort(values[start:])
 
 
 def _finite(scores: ArrayLike) -> Floats:

@@ -2,10 +2,10 @@
 
 from importlib.util import find_spec
 
-from streamcp.errors import StreamcpError
+from streamcp.errors import InputError
 
 if find_spec("polars") is None:
-    raise StreamcpError(
+    raise InputError(
         "reading data files needs the 'files' extra; install streamcp again with it, "
         'such as: pip install ".[files]"'
     )

@@ -1,6 +1,7 @@
 """Columns as the file has them, turned into numbers, labels and group values."""
 
 from collections.abc import Callable, Container
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,8 @@ from streamcp.core.events import Floats
 from streamcp.core.groups import value_text
 from streamcp.core.labels import UNKNOWN, UNLABELLED, LabelCodes
 from streamcp.files.sheet import Column
+
+Code = TypeVar("Code", bound=np.integer)
 
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n")
 """How R, pandas, spreadsheets and databases write an absent value, in lower case."""
@@ -21,8 +24,9 @@ def scalars(column: Column) -> pl.Series:
     if values.dtype.is_nested() or values.dtype in (pl.Binary, pl.Object):
         column.refuse(values.is_not_null(), "it must be a single number or text")
         return pl.repeat(None, len(values), dtype=pl.String, eager=True)
-    if column.name in column.sheet.containers:
-        column.refuse(values.str.contains(r"^[\[{]"), "it must be a single number or text")
+    if column.sheet.open_ended and values.str.contains(r"^[\[{]").any():
+        nested = [isinstance(value, dict | list) for value in column.sheet.exact_values(column)]
+        column.refuse(nested, "it must be a single number or text")
     return values.fill_nan(None) if values.dtype.is_float() else values
 
 
@@ -62,30 +66,37 @@ def _typed_by_hand(column: Column, text: pl.Series) -> pl.Series:
     return text.cast(pl.Float64, strict=False)
 
 
-def distinct(column: Column) -> tuple[list[object], NDArray[np.uint32]]:
+def distinct(column: Column) -> tuple[list[object], NDArray[np.unsignedinteger]]:
     """The different values, None among them, and each row's index into them."""
     values = scalars(column)
     if values.dtype.is_decimal():
         values = values.cast(pl.Float64)
+    elif values.dtype in (pl.String, pl.Null):
+        values = values.cast(pl.Categorical)
     found = values.unique(maintain_order=True)
     listed = found.to_list()
     if column.sheet.untyped:
         listed = [(value.strip() or None) if isinstance(value, str) else value for value in listed]
-    if len(found) == 1:
-        return listed, np.zeros(len(values), np.uint32)
-    positions = pl.int_range(len(found), dtype=pl.UInt32, eager=True)
-    return listed, values.replace_strict(found, positions).to_numpy()
+    if values.dtype != pl.Categorical:
+        positions = pl.int_range(len(found), dtype=pl.UInt32, eager=True)
+        return listed, values.replace_strict(found, positions).to_numpy()
+    # A category is already a small number, so a lookup table does, and null takes the next one.
+    spare = int(found.to_physical().fill_null(0).to_numpy().max()) + 1
+    table = np.zeros(spare + 1, np.min_scalar_type(len(found)))
+    table[found.to_physical().fill_null(spare).to_numpy()] = np.arange(len(found))
+    return listed, table[values.to_physical().fill_null(spare).to_numpy()]
 
 
 def coded(
-    column: Column, code_of: Callable[[object], int | None], problem: str
-) -> NDArray[np.int32]:
+    column: Column, code_of: Callable[[object], int | None], problem: str, kind: type[Code]
+) -> NDArray[Code]:
     """Each row's code. A value whose code is None is refused, with `problem` as the reason."""
     values, index = distinct(column)
     codes = [code_of(value) for value in values]
     if None in codes:
         column.refuse(np.array([code is None for code in codes])[index], problem)
-    return np.array(codes, np.int32)[index]
+    result: NDArray[Code] = np.array(codes, kind)[index]
+    return result
 
 
 def as_meant(value: object, known: Container[str]) -> str | None:
@@ -117,7 +128,7 @@ def labels(column: Column, codes: LabelCodes, setting: str) -> NDArray[np.int8]:
         return None if code == UNKNOWN else code
 
     problem = f"a label is 0, 1, false, true, empty, or a word declared with {setting}"
-    return coded(column, code_of, problem).astype(np.int8)
+    return coded(column, code_of, problem, np.int8)
 
 
 def group_values(column: Column) -> tuple[list[str], NDArray[np.int32]]:

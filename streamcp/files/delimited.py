@@ -1,7 +1,7 @@
 """CSV and its relatives.
 
 Polars reads only the columns asked for, so it does not notice a row with too few cells, and a stray
-quote can make it join rows. Its result is used only if it provably has one full row for each line.
+quote can make it join rows. Its result is used only if it has one full row for each line.
 Any other file is first rewritten by the `csv` module, which names the line of a malformed row.
 """
 
@@ -12,12 +12,11 @@ from array import array
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from streamcp.errors import InputError
 from streamcp.files.header import find_header, is_number
-from streamcp.files.sheet import Sheet
+from streamcp.files.sheet import Hints, Sheet
 from streamcp.files.source import Source
 
 LONGEST_CELL = 2**24
@@ -47,66 +46,60 @@ class DelimitedSheet(Sheet):
     def place(self, row: int) -> str:
         return f"line {self._lines[row] if self._lines else self.header.line + row + 1}"
 
-    def load(self, names: Sequence[str], numbers: Collection[str]) -> list[pl.Series]:
+    def load(self, names: Sequence[str], hints: Hints) -> list[pl.Series]:
         wanted = [self.columns.index(name) for name in names]
         self._lines = None
-        frame = self._read_regular(wanted, {self.columns.index(name) for name in numbers})
+        frame = self._read_regular(wanted, hints)
         if frame is None:
             tidy, self._lines = self._tidy(wanted)
             frame = _scan(tidy, ",", 0, [pl.String] * len(wanted)).collect()
         self._refuse_totals(frame.height)
         return frame.get_columns()
 
-    def _read_regular(self, wanted: list[int], numbers: set[int]) -> pl.DataFrame | None:
+    def _read_regular(self, wanted: list[int], hints: Hints) -> pl.DataFrame | None:
         """The wanted columns, or None unless each line is a row as wide as the header."""
-        source, separator, width = self._source, self.header.separator, len(self.columns)
-        tail = source.data[-4096:]
-        trailing = tail[len(tail.rstrip(b"\r\n")) :]
-        end = len(source.data) - len(trailing)
-        if self._has_bare_returns or end <= self._start:
+        if self._has_bare_returns:
             return None
-        floats = {
-            i for i, cell in enumerate(self._first_row) if is_number(cell) and "," not in cell
-        } & numbers
+        source, width = self._source, len(self.columns)
+        types = [self._type(i, hints) for i in range(width)]
         # One more column than the header has, to catch rows that are too long.
-        types = [pl.Float64 if i in floats else pl.String for i in range(width + 1)]
+        rows = _scan(
+            source.for_polars(), self.header.separator, self.header.line, [*types, pl.String]
+        )
+        tail = source.data[-4096:]
+        empty_lines_at_end = max(0, tail[len(tail.rstrip(b"\r\n")) :].count(b"\n") - 1)
         try:
-            frame = (
-                _scan(source.for_polars(), separator, self.header.line, types)
-                .select(
-                    *map(str, wanted),
-                    short=pl.col(str(width - 1)).is_null(),
-                    long=pl.col(str(width)).is_not_null(),
-                )
-                .collect()
-            )
+            frame = rows.select(
+                *map(str, wanted),
+                short=pl.col(str(width - 1)).is_null(),
+                long=pl.col(str(width)).is_not_null(),
+            ).collect()
+            frame = frame.head(max(0, frame.height - empty_lines_at_end))
+            lead = frame.to_series(0)
+            if frame["long"].any() or lead.has_nulls():
+                return None
+            if lead.dtype == pl.String and (lead.str.strip_chars() == "").any():
+                return None
+            # An empty last cell and a missing one both read as null.
+            doubtful = frame["short"].any() or source.data.find(b'"', self._start) >= 0
+            if doubtful and not self._lines_are_rows(frame.height):
+                return None
         except pl.exceptions.PolarsError:
-            return None
-        frame = frame.head(frame.height - max(0, trailing.count(b"\n") - 1))
-        lead = frame.to_series(0)
-        if frame["long"].any() or lead.has_nulls():
-            return None
-        if lead.dtype == pl.String and (lead.str.strip_chars() == "").any():
-            return None
-        body = np.frombuffer(source.data, np.uint8)[self._start : end]
-        quoted = source.data.find(b'"', self._start) >= 0
-        if quoted and (
-            _count(body, "\n") + 1 != frame.height or any(' "' in f[:2] for f in self._first_row)
-        ):
-            return None
-        # An empty last cell and a missing one both read as null; the separators tell them apart.
-        if frame["short"].any() and (
-            _count(body, separator) != frame.height * (width - 1)
-            or self._first_row[width:]
-            or (quoted and self._quotes_hide_separators())
-        ):
             return None
         return frame.drop("short", "long")
 
-    def _quotes_hide_separators(self) -> bool:
-        hidden = f'^[^"]*("[^"]*"[^"]*)*"[^"]*[{self.header.separator}]'
-        lines = pl.scan_lines(self._source.for_polars(), glob=False)
-        return bool(lines.select(pl.first().str.contains(hidden).any()).collect().item())
+    def _type(self, column: int, hints: Hints) -> type[pl.DataType]:
+        hint, first = hints.get(self.columns[column]), "".join(self._first_row[column : column + 1])
+        if hint == "number" and is_number(first) and "," not in first:
+            return pl.Float64
+        return pl.Categorical if hint == "category" else pl.String
+
+    def _lines_are_rows(self, count: int) -> bool:
+        separator = f"[{self.header.separator}]"
+        cell = f'(?:"(?:[^"]|"")*"|[^"\\r{self.header.separator}]*)'
+        row = f"^{cell}(?:{separator}{cell}){{{len(self.columns) - 1}}}{separator}*$"
+        lines = pl.scan_lines(self._source.for_polars(), glob=False).slice(self.header.line, count)
+        return bool(lines.select(pl.first().str.contains(row).all()).collect().item())
 
     def _tidy(self, wanted: list[int]) -> tuple[bytes, Sequence[int]]:
         """The wanted cells as regular CSV, and the line on which each row began."""
@@ -171,8 +164,3 @@ def _scan(
         missing_columns="insert",
         glob=False,
     )
-
-
-def _count(body: np.typing.NDArray[np.uint8], character: str) -> int:
-    step, byte = 2**18, ord(character)
-    return sum(int(np.count_nonzero(body[i : i + step] == byte)) for i in range(0, len(body), step))

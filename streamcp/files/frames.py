@@ -1,7 +1,7 @@
 """Typed tables: Parquet files, and pandas and Polars frames."""
 
 import sys
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -10,7 +10,7 @@ import polars as pl
 
 from streamcp.core.groups import value_text
 from streamcp.errors import InputError
-from streamcp.files.sheet import Sheet
+from streamcp.files.sheet import Hints, Sheet
 from streamcp.files.source import Source
 
 
@@ -27,7 +27,7 @@ class PolarsSheet(Sheet):
         self._selectors = {field: selector for field, selector, _ in fields}
         self.containers = {field for field, _, kind in fields if kind.is_nested()}
 
-    def load(self, names: Sequence[str], numbers: Collection[str]) -> list[pl.Series]:
+    def load(self, names: Sequence[str], hints: Hints) -> list[pl.Series]:
         selectors = [self._selectors[name].alias(str(i)) for i, name in enumerate(names)]
         try:
             return self._frame.select(selectors).collect().get_columns()
@@ -43,7 +43,7 @@ class PandasSheet(Sheet):
         self._frame = frame.reset_index(levels) if levels else frame
         super().__init__("the frame", [str(name) for name in self._frame.columns])
 
-    def load(self, names: Sequence[str], numbers: Collection[str]) -> list[pl.Series]:
+    def load(self, names: Sequence[str], hints: Hints) -> list[pl.Series]:
         return [_from_pandas(self._frame.iloc[:, self.columns.index(name)]) for name in names]
 
 

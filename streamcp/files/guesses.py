@@ -54,7 +54,7 @@ def guess_label_words(
 ) -> tuple[list[str], list[str]]:
     """The declared negative and positive words, with the column's others sorted in."""
     codes = LabelCodes(negative, positive)
-    values, _ = cells.distinct(sheet.read([column])[column])
+    values, _ = cells.distinct(sheet.read([column], {})[column])
     unknown = {
         spelling(value): value_text(value).strip()
         for value in values

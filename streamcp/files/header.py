@@ -13,6 +13,8 @@ SEPARATORS = ",;\t|"
 ROWS_SEARCHED = 100
 BARE_COLUMN = "score"
 
+# The header that pandas writes for a Series with no name.
+_UNNAMED_SERIES = ",0"
 _NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
 
 
@@ -36,7 +38,7 @@ def is_number(cell: str) -> bool:
 def find_header(name: str, lines: Sequence[str], expected: Collection[str]) -> Header:
     """The row that has one of the `expected` names, or else the one most like a header."""
     filled = [line.strip() for line in lines[: 10 * ROWS_SEARCHED] if line.strip()]
-    if filled and is_number(filled[0].strip('"')):
+    if filled and filled[0] != _UNNAMED_SERIES and is_number(filled[0].strip('"')):
         _refuse_two_columns(name, filled)
         return Header(";", [BARE_COLUMN], 0)
     expected = set(map(plain_name, expected))
@@ -69,8 +71,9 @@ def _candidates(
                 return
             known = [i for i, cell in enumerate(cells) if plain_name(cell) in expected]
             known_columns = known or known_columns
-            # pandas heads an unnamed Series with ",0".
-            if known or cells == ["", "0"] or not any(map(is_number, cells)):
+            is_data = any(map(is_number, cells)) and ",".join(cells) != _UNNAMED_SERIES
+            is_unsplit = len(cells) == 1 and any(other in cells[0] for other in SEPARATORS)
+            if known or not (is_data or is_unsplit):
                 while not cells[-1]:
                     cells.pop()
                 rank = (bool(known), len(cells), -reader.line_num)

@@ -1,6 +1,6 @@
 """JSON Lines, and a JSON array of events."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from itertools import islice
 from typing import Any
@@ -9,7 +9,7 @@ import msgspec
 import polars as pl
 
 from streamcp.errors import InputError
-from streamcp.files.sheet import Sheet
+from streamcp.files.sheet import Column, Hints, Sheet
 from streamcp.files.source import Source
 
 RECORDS_SAMPLED = 1000
@@ -36,12 +36,14 @@ class JsonSheet(Sheet):
         number, _ = next(islice(self._lines(), row, None))
         return f"{self._unit} {number}"
 
-    def load(self, names: Sequence[str], numbers: Collection[str]) -> list[pl.Series]:
-        paths = [self._keys.get(name) or tuple(name.split(".")) for name in names]
+    def load(self, names: Sequence[str], hints: Hints) -> list[pl.Series]:
+        paths = [self._path(name) for name in names]
         try:
             frame = self._parse(self._source, paths)
         except pl.exceptions.PolarsError as error:
-            self._find_bad_line(paths)
+            for number, record in self._records():
+                for path in paths:
+                    self._value(number, record, path)
             # Every line is sound, so what Polars stumbled on is how they end.
             lines = "\n".join(line.strip() for _, line in self._lines())
             try:
@@ -49,6 +51,13 @@ class JsonSheet(Sheet):
             except pl.exceptions.PolarsError:
                 raise InputError(f"cannot read {self.name}: {str(error).splitlines()[0]}") from None
         return frame.get_columns()
+
+    def exact_values(self, column: Column) -> list[object]:
+        path = self._path(column.name)
+        return [self._value(number, record, path) for number, record in self._records()]
+
+    def _path(self, name: str) -> Keys:
+        return self._keys.get(name) or tuple(name.split("."))
 
     @staticmethod
     def _parse(source: Source, paths: Sequence[Keys]) -> pl.DataFrame:
@@ -86,18 +95,17 @@ class JsonSheet(Sheet):
                     f"{error}{hint}"
                 ) from None
 
-    def _find_bad_line(self, paths: Sequence[Keys]) -> None:
-        for number, record in self._records():
-            for path in paths:
-                value: Any = record
-                for key in path[:-1]:
-                    if (value := value.get(key)) is None:
-                        break
-                    if not isinstance(value, dict):
-                        raise InputError(
-                            f"{self.name}, {self._unit} {number}: {key!r} must be an object, "
-                            f"to hold {'.'.join(path)!r}"
-                        )
+    def _value(self, number: int, record: dict[str, Any], path: Keys) -> object:
+        value: object = record
+        for depth, key in enumerate(path):
+            if isinstance(value, dict):
+                value = value.get(key)
+            elif value is not None:
+                raise InputError(
+                    f"{self.name}, {self._unit} {number}: {path[depth - 1]!r} must be an object, "
+                    f"to hold {'.'.join(path)!r}"
+                )
+        return value
 
 
 def _schema(paths: Sequence[Keys]) -> dict[str, pl.DataType]:

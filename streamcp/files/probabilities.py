@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import msgspec
 import numpy as np
-import polars as pl
 
 from streamcp.core.classes import ClassProbabilities
 from streamcp.core.events import Floats
@@ -13,7 +12,7 @@ from streamcp.files.cells import as_meant, coded, numbers
 from streamcp.files.sheet import Column, Sheet, plain_name
 
 MOST_CLASSES = 10_000
-_CELL = msgspec.json.Decoder(dict[str, float | None] | list[float])
+_Cell = dict[str, float | None] | list[float]
 
 
 def class_columns(sheet: Sheet, field: str) -> dict[str, str]:
@@ -34,12 +33,10 @@ def from_columns(columns: Mapping[str, Column], label: Column | None) -> ClassPr
 
 def from_cells(column: Column, label: Column | None) -> ClassProbabilities:
     """From cells that each hold a list, or an object of class to probability."""
-    cells = column.values
-    if not cells.dtype.is_nested():
-        cells = cells.cast(pl.String)
+    cells = column.sheet.exact_values(column)
     classes: dict[str, int] = {}
     rows, positions, values = [], [], []
-    for row, cell in enumerate(cells.to_list()):
+    for row, cell in enumerate(cells):
         for name, probability in _listed(cell).items():
             rows.append(row)
             positions.append(classes.setdefault(name, len(classes)))
@@ -56,8 +53,9 @@ def from_cells(column: Column, label: Column | None) -> ClassProbabilities:
 def _listed(cell: object) -> Mapping[str, float | None]:
     """A cell's probabilities by class; none if it is malformed, which is refused later."""
     try:
-        given = _CELL.decode(cell) if isinstance(cell, str) else msgspec.convert(cell, list[float])
-    except msgspec.DecodeError:
+        parsed = msgspec.json.decode(cell) if isinstance(cell, str) else cell
+        given: _Cell = msgspec.convert(parsed, _Cell)
+    except (msgspec.DecodeError, RecursionError):
         return {}
     return given if isinstance(given, dict) else {str(i): p for i, p in enumerate(given)}
 
@@ -78,7 +76,7 @@ def _with_true_class(
         return -1 if name is None else positions.get(name)
 
     problem = "the true class must be one that the row has a probability for"
-    true_class = coded(label, position, problem).astype(np.int64)
+    true_class = coded(label, position, problem, np.int64)
     unlisted = (true_class >= 0) & np.isnan(matrix[np.arange(len(matrix)), true_class])
     label.refuse(unlisted, problem)
     return ClassProbabilities(classes, matrix, true_class)

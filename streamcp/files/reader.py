@@ -17,7 +17,7 @@ from streamcp.files import cells, probabilities
 from streamcp.files.formats import open_sheet
 from streamcp.files.frames import frame_sheet
 from streamcp.files.scores import score_column
-from streamcp.files.sheet import Column, Sheet
+from streamcp.files.sheet import Column, Hints, Sheet
 from streamcp.files.times import times
 
 
@@ -107,8 +107,11 @@ class _Found:
         present = [name for name in wanted if name in sheet.columns or sheet.open_ended]
         if leading[0] not in present:
             raise sheet.lacks(self._paths[lead], f"input.fields.{lead}")
-        numeric = [*leading, self._names["timestamp"]]
-        self._columns = sheet.read(present, [name for name in numeric if name in present])
+        hints: Hints = {
+            **dict.fromkeys([self._names["label"], *self._group_names], "category"),
+            **dict.fromkeys([*leading, self._names["timestamp"]], "number"),
+        }
+        self._columns = sheet.read(present, hints)
         if leading[0] not in self._columns:
             raise sheet.lacks(self._paths[lead], f"input.fields.{lead}")
         self.rows = len(self._columns[leading[0]].values)

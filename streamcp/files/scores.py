@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from streamcp.core.events import Floats
 from streamcp.core.labels import LabelCodes
+from streamcp.errors import InputError
 from streamcp.files import cells
 from streamcp.files.formats import open_sheet
-from streamcp.files.sheet import Sheet, plain_name, shown
+from streamcp.files.sheet import Hints, Sheet, plain_name, shown
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,11 @@ def read_scores(
     sheet = open_sheet(where, [score_name])
     score_name = score_column(sheet, score_name, insist=score is not None) or score_name
     label_name = sheet.find(label_name) or label_name
+    if score_name == label_name:
+        raise InputError(f"the score and the label cannot both be column {shown(score_name)}")
     names = [n for n in (score_name, label_name) if n in sheet.columns or sheet.open_ended]
-    columns = sheet.read(names, numbers=[score_name]) if score_name in names else {}
+    hints: Hints = {label_name: "category", score_name: "number"}
+    columns = sheet.read(names, hints) if score_name in names else {}
     if score_name not in columns:
         raise sheet.lacks(score_name, "--score")
     if label is not None and label_name not in columns:

@@ -2,14 +2,18 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
 from streamcp.errors import InputError
+
+Hints = Mapping[str, Literal["number", "category"]]
+"""What some columns probably hold, so that text can be parsed straight into a compact form."""
 
 _INDEX = re.compile(r"|unnamed: \d+|index|__index_level_\d+__")
 
@@ -42,17 +46,21 @@ class Sheet(ABC):
         """What was assumed or passed over, for the user to see."""
 
     @abstractmethod
-    def load(self, names: Sequence[str], numbers: Collection[str]) -> list[pl.Series]:
-        """These columns, without empty rows. Those in `numbers` are expected to be numeric."""
+    def load(self, names: Sequence[str], hints: Hints) -> list[pl.Series]:
+        """These columns, without empty rows. The hints may be ignored."""
 
     def place(self, row: int) -> str:
         """Where to find a row of the last `load`."""
         return f"row {row + 1}"
 
-    def read(self, names: Sequence[str], numbers: Collection[str] = ()) -> dict[str, "Column"]:
+    def exact_values(self, column: "Column") -> list[object]:
+        """A column as Python values, for a format whose `load` turns lists and objects to text."""
+        return column.values.to_list()
+
+    def read(self, names: Sequence[str], hints: Hints) -> dict[str, "Column"]:
         """These columns by name, leaving out the fields that no row turns out to have."""
         names = list(dict.fromkeys(names))
-        loaded = self.load(names, numbers)
+        loaded = self.load(names, hints)
         if not len(loaded[0]):
             raise InputError(f"{self.name} has no rows of data")
         return {
@@ -99,7 +107,7 @@ class Column:
 
     def refuse(self, bad: pl.Series | ArrayLike, problem: str) -> None:
         """Raise for the first row that is `bad`, if any is."""
-        rows = (bad if isinstance(bad, pl.Series) else pl.Series(np.asarray(bad))).arg_true()
+        rows = (bad if isinstance(bad, pl.Series) else pl.Series(np.asarray(bad, bool))).arg_true()
         if rows.is_empty():
             return
         value = self.values[rows[0]]

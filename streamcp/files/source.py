@@ -14,6 +14,8 @@ from streamcp.errors import InputError
 LARGEST_STREAM = 4 * 2**30
 """Bytes that a pipe or a gzip file may expand to. Plain files are mapped, and have no limit."""
 
+SMALLEST_MAPPED = 2**20
+
 HEAD_BYTES = 2**20
 """How far into a file its column names are looked for."""
 
@@ -70,7 +72,7 @@ def _load(name: str, where: str | Path) -> Source:
         return Source(name, _drain(name, sys.stdin.buffer))
     path = Path(where).absolute()
     with path.open("rb") as file:
-        if path.is_file() and path.stat().st_size > HEAD_BYTES:
+        if path.is_file() and path.stat().st_size >= SMALLEST_MAPPED:
             return Source(name, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), path)
         return Source(name, _drain(name, file))
 

@@ -67,26 +67,30 @@ def _from_numbers(column: Column, values: pl.Series) -> pl.Series:
 
 
 def _from_text(column: Column, text: pl.Series) -> pl.Series:
-    text = text.str.strip_chars()
-    micros = _from_numbers(column, text.cast(pl.Float64, strict=False))
-    for spelling in (*_ISO, None):
-        rows = micros.is_null().arg_true()
+    """Each spelling is tried on the rows that are left, the first row's spelling first."""
+    spellings = sorted(_ISO, key=lambda spelling: _parse(text.head(1), spelling).null_count())
+    micros = _parse(text, spellings[0])
+    for spelling in ("epoch", *_ISO, "other"):
+        rows = (micros.is_null() & text.is_not_null()).arg_true()
         if rows.is_empty():
             break
-        rest = text.gather(rows)
-        if spelling is None:
+        rest = text.gather(rows).str.strip_chars()
+        if spelling == "epoch":
+            numbers = text.str.strip_chars().str.replace(",", ".").cast(pl.Float64, strict=False)
+            parsed = _from_numbers(column, numbers).gather(rows)
+        elif spelling == "other":
             parsed = _parse(_as_iso(column, rest, rows), "%+")
         else:
-            # %Y would take the day of 01-02-24 for a year.
             parsed = _parse(rest, spelling)
-            parsed = parsed.set(parsed <= -_LIMIT_MICROSECONDS, None)
-        micros = micros.scatter(rows, parsed) if len(rows) < len(text) else parsed
+        micros = micros.scatter(rows, parsed)
     return micros
 
 
 def _parse(text: pl.Series, spelling: str) -> pl.Series:
-    parsed = text.str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
-    return parsed.dt.epoch("us")
+    parsed = pl.first().str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
+    # %Y would take the day of 01-02-24 for a year.
+    micros = pl.when(pl.first() > -_LIMIT_MICROSECONDS).then(pl.first())
+    return text.to_frame().lazy().select(parsed.dt.epoch("us")).select(micros).collect().to_series()
 
 
 def _as_iso(column: Column, text: pl.Series, rows: pl.Series) -> pl.Series:

@@ -1,0 +1,124 @@
+import gzip
+import json
+import subprocess
+import sys
+
+import pytest
+
+from streamcp.cli.main import main
+from tests.support.service import STREAMCP
+
+NINE = [0.02, 0.05, 0.05, 0.08, 0.10, 0.12, 0.15, 0.22, 0.31]
+BARE = "".join(f"{score}\n" for score in NINE)
+LABELLED = "Risk,verdict\n" + BARE.replace("\n", ",ham\n") + "0.9,spam\n0.1,spam\n7,\n"
+WORDS = ["--score", "risk", "--label", "verdict", "--negative", "ham", "--positive", "spam"]
+
+
+@pytest.fixture
+def command(tmp_path, capsys):
+    def run(content, *arguments):
+        (path := tmp_path / "data").write_text(content)
+        status = main(["calibrate", str(path), *arguments])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def test_the_threshold_is_shown_beside_the_percentile(command):
+    status, out, err = command(BARE, "--alpha", "0.2")
+    assert (status, err) == (0, "")
+    assert "0.22 " in out and "rank 8 of 9" in out and "0.178" in out
+
+
+def test_only_negatives_count(command):
+    status, out, _ = command(LABELLED, "--alpha", "0.2", "--json", *WORDS)
+    expected = {"status": "calibrated", "threshold": 0.22, "n": 9, "rank": 8, "needed": 4}
+    assert status == 0
+    assert json.loads(out).items() >= {**expected, "rows": 12, "observed_recall": 0.5}.items()
+
+
+def test_recall_counts_positives(command):
+    found = json.loads(command(LABELLED, "--recall", "0.6", "--json", *WORDS)[1])
+    assert found["n"] == 2 and 0.09999999 < found["threshold"] < 0.1
+    assert found["observed_false_alarm_ratio"] == 5 / 9
+
+
+def test_low_scores_may_be_the_alarms(command):
+    out = command(BARE, "--alpha", "0.1", "--alarm-when", "below", "--json")[1]
+    assert json.loads(out)["threshold"] == 0.02
+
+
+def test_too_little_data_exits_1_and_says_how_much_is_needed(command):
+    status, out, _ = command(BARE, "--alpha", "0.01", "--confidence", "0.95", "--json")
+    expected = {"status": "insufficient_data", "threshold": None, "rank": None, "needed": 299}
+    assert status == 1 and json.loads(out).items() >= expected.items()
+    status, out, _ = command("score,label\n1,1\n", "--alpha", "0.01")
+    assert status == 1 and "99 negatives" in out and "0 negatives" in out
+
+
+@pytest.mark.parametrize(
+    ("content", "note"),
+    [
+        ("score,is_fraud\n1,1\n", "every row counts"),
+        ('{"score": 1}\n', "every row counts"),
+        ("score,label,label_probability\n1,0,0.5\n", "uniform sample"),
+        ("0\n0.5\n", "remove it if pandas wrote it"),
+        ("n/a\n0.5\n", "'n/a', is read as the score"),
+    ],
+)
+def test_assumptions_are_noted_apart_from_the_json(command, content, note):
+    _, out, err = command(content, "--alpha", "0.5", "--json")
+    assert json.loads(out)["status"] == "calibrated"
+    assert note in err
+
+
+def test_json_whose_labels_are_all_null_has_no_negatives(command):
+    status, out, _ = command('{"score": 1, "label": null}\n', "--alpha", "0.5", "--json")
+    assert (status, json.loads(out)["n"]) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("content", "arguments", "message"),
+    [
+        (BARE + "oops\n", [], "line 10"),
+        (BARE, ["--confidence", "95"], "confidence must be"),
+        (BARE, ["--label", "truth"], "no column 'truth'"),
+        (BARE, ["--label", "score"], "both be"),
+        (BARE, ["--negative", "a", "--positive", "A"], "both --negative and --positive"),
+        (LABELLED, [], "no column 'score'; it has 'Risk', 'verdict'"),
+        (LABELLED, WORDS[:4], "line 2: column 'verdict' is 'ham'"),
+    ],
+)
+def test_bad_input_exits_2_with_one_line(command, content, arguments, message):
+    status, out, err = command(content, "--alpha", "0.2", *arguments)
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert message in err
+
+
+def test_gzip_on_standard_input():
+    arguments = [*STREAMCP, "calibrate", "-", "--alpha", "0.2", "--json"]
+    out = subprocess.check_output(arguments, input=gzip.compress(BARE.encode()))
+    assert json.loads(out)["threshold"] == 0.22
+
+
+def run_after(preamble, afterwards="pass"):
+    script = (
+        f"import sys; {preamble}; from streamcp.cli.main import main; "
+        f"status = main(['calibrate', '-', '--alpha', '0.2']); {afterwards}; sys.exit(status)"
+    )
+    return subprocess.run(
+        [sys.executable, "-c", script], input=BARE, capture_output=True, text=True
+    )
+
+
+def test_slow_imports_are_avoided():
+    done = run_after("pass", "print(*sys.modules)")
+    loaded = set(done.stdout.split())
+    assert done.returncode == 0 and "polars" in loaded
+    assert not loaded & {"pydantic", "numba", "scipy", "kafka", "yaml", "pandas"}
+
+
+def test_a_missing_extra_says_what_to_install():
+    done = run_after("sys.modules['polars'] = None")
+    assert done.returncode == 2
+    assert "[files]" in done.stderr and "Traceback" not in done.stderr

@@ -1,0 +1,140 @@
+import csv
+import math
+from fractions import Fraction
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from streamcp.core.calibration import calibrate
+from streamcp.errors import InputError
+
+NINE = [0.02, 0.05, 0.05, 0.08, 0.10, 0.12, 0.15, 0.22, 0.31]
+RUNS = 4000
+
+
+def test_nine_negatives_at_alpha_one_fifth():
+    found = calibrate(NINE[::-1], 0.2)
+    assert (found.status, found.threshold, found.rank, found.n) == ("calibrated", 0.22, 8, 9)
+    assert found.percentile == pytest.approx(0.178)
+    assert found.alarms([0.10, 0.22, 0.25, 0.40]).tolist() == [False, False, True, True]
+
+
+def test_every_known_rank(shared_data):
+    with (shared_data / "cases" / "ranks.csv").open() as file:
+        cases = list(csv.DictReader(file))
+    assert cases
+    for case in cases:
+        scores = np.random.default_rng(0).permutation(int(case["n"])) + 1
+        rank = int(case["rank"]) if case["rank"] else None
+        for kind in (str, float):
+            confidence = kind(case["confidence"]) if case["confidence"] else None
+            found = calibrate(scores, kind(case["alpha"]), confidence)
+            assert (found.rank, found.threshold, found.needed) == (rank, rank, int(case["needed"]))
+            assert found.status == ("calibrated" if rank else "insufficient_data")
+
+
+@given(
+    st.lists(st.integers(-5, 5) | st.floats(-1e6, 1e6), min_size=1, max_size=60),
+    st.integers(1, 99),
+    st.sampled_from(["above", "below"]),
+)
+def test_the_threshold_is_the_order_statistic(scores, percent, alarm_when):
+    given_order = np.array(scores, float)
+    found = calibrate(given_order, percent / 100, alarm_when=alarm_when)
+    rank = math.ceil((len(scores) + 1) * (1 - Fraction(percent, 100)))
+    ordered = sorted(scores, reverse=alarm_when == "below")
+    assert found.threshold == (ordered[rank - 1] if rank <= len(scores) else None)
+    level = 100 - percent if alarm_when == "above" else percent
+    assert found.percentile == pytest.approx(np.percentile(scores, level), abs=1e-6)
+    assert given_order.tolist() == scores
+
+
+@pytest.mark.parametrize(
+    ("target", "errs_when_alarm"),
+    [({"alpha": 0.1}, True), ({"recall": 0.9}, False)],
+    ids=["alpha", "recall"],
+)
+@pytest.mark.parametrize("alarm_when", ["above", "below"])
+@pytest.mark.parametrize("ties", [False, True], ids=["continuous", "ties"])
+def test_a_new_score_errs_at_most_at_the_target_rate(target, errs_when_alarm, alarm_when, ties):
+    # Exchangeable scores are equally likely to be the new one, so leaving each out in turn gives
+    # the exact rate. One rank too shallow would give 3 in 20.
+    random = np.random.default_rng(1)
+    for _ in range(20):
+        scores = random.integers(0, 4, 20) if ties else random.normal(size=20)
+        errors = sum(
+            calibrate(np.delete(scores, i), **target, alarm_when=alarm_when).alarms(new)
+            == errs_when_alarm
+            for i, new in enumerate(scores)
+        )
+        assert errors <= 2 if ties else errors == 2
+
+
+def test_the_mean_false_alarm_rate_is_alpha_where_the_percentile_overspends():
+    # For uniform scores, a threshold's true false-alarm rate is 1 - threshold.
+    found = [calibrate(run, 0.05) for run in np.random.default_rng(2).random((RUNS, 39))]
+    rates = 1 - np.array([one.threshold for one in found])
+    assert abs(rates.mean() - 0.05) < 4 * rates.std() / math.sqrt(RUNS)
+    assert np.mean([1 - one.percentile for one in found]) > 0.07
+
+
+def test_confidence_bounds_how_often_a_threshold_overspends():
+    runs = np.random.default_rng(3).random((RUNS, 200))
+
+    def overspending(confidence):
+        return np.mean([1 - calibrate(run, 0.05, confidence).threshold > 0.05 for run in runs])
+
+    # The neighbouring ranks overspend 2.6% and 12.4% of the time.
+    assert 0.04 < overspending(0.9) <= 0.1
+    assert overspending(None) > 0.4
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [0] * 9 + [1, None],
+        [False] * 9 + [True, True],
+        np.array([0] * 9 + [1, np.nan]),
+        ["0"] * 9 + ["TRUE", ""],
+        pd.Series([0] * 9 + [1, None], dtype="boolean"),
+        pl.Series([0] * 9 + [1, None]),
+    ],
+)
+def test_only_negatives_count(labels):
+    assert calibrate([*NINE, 5, 6], 0.2, labels=labels) == calibrate(NINE, 0.2)
+
+
+def test_only_positives_count_for_recall():
+    assert calibrate([*NINE, -5], recall=0.8, labels=[1] * 9 + [0]) == calibrate(NINE, recall=0.8)
+
+
+def test_without_a_threshold_nothing_is_judged():
+    found = calibrate([], 0.01)
+    assert (found.status, found.percentile, found.needed) == ("insufficient_data", None, 99)
+    with pytest.raises(InputError, match="no threshold"):
+        found.alarms([1])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        *[({"alpha": a}, "alpha must be") for a in (0, 1, -1, "1%", "nan", "1e-999999999", [1])],
+        ({"confidence": 95}, "confidence must be"),
+        ({"alpha": None}, "exactly one"),
+        ({"recall": 0.9}, "exactly one"),
+        ({"scores": [1, math.nan]}, "index 1 is nan"),
+        ({"scores": ["high"]}, "must be numbers"),
+        ({"scores": [[0.1, 0.9]]}, "one column"),
+        ({"labels": [0]}, "9 scores"),
+        ({"labels": [0] * 8 + [2]}, "index 8 is 2"),
+        ({"labels": ["ham"] * 9}, "index 0 is 'ham'"),
+        ({"alarm_when": "over"}, "alarm_when"),
+    ],
+)
+def test_bad_arguments_are_named(arguments, message):
+    with pytest.raises(InputError, match=message):
+        calibrate(**{"scores": NINE, "alpha": 0.2, **arguments})
