@@ -2,6 +2,7 @@ import gzip
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -122,3 +123,11 @@ def test_a_missing_extra_says_what_to_install():
     done = run_after("sys.modules['polars'] = None")
     assert done.returncode == 2
     assert "[files]" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_the_manual_shows_real_output_and_every_json_key(command):
+    page = (Path(__file__).parents[2] / "docs" / "files.md").read_text(encoding="utf-8")
+    assert command(BARE, "--alpha", "0.2")[1] in page
+    for target in ("--alpha", "--recall"):
+        for key in json.loads(command(BARE, target, "0.5", "--json")[1]):
+            assert f"`{key}`" in page

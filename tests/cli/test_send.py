@@ -1,0 +1,110 @@
+import csv
+import gzip
+import json
+import socket
+from collections import defaultdict
+from contextlib import closing
+from datetime import datetime
+
+import pytest
+import yaml
+from kafka import TopicPartition
+
+from streamcp.cli.main import main
+from streamcp.kafka_io import clients
+from streamcp.kafka_io.committed import read_to_end
+from streamcp.kafka_io.topics import input_partitions
+
+HEADER = "timestamp,key,score,label\n"
+
+
+@pytest.fixture
+def admin(broker):
+    with closing(clients.admin({"bootstrap_servers": broker.servers})) as connected:
+        yield connected
+
+
+@pytest.fixture
+def send(broker, unique_name, tmp_path, capsys):
+    def run(data, servers=broker.servers):
+        if isinstance(data, str):
+            (tmp_path / "data.csv").write_text(data)
+            data = tmp_path / "data.csv"
+        monitor = {"input": {"topic": unique_name, "group_by": ["key"]}, "target": {"alpha": 0.1}}
+        config = {
+            "kafka": {"bootstrap_servers": servers},
+            "topics": {"shards": 3},
+            "monitors": {"m": monitor},
+        }
+        (path := tmp_path / "config.yaml").write_text(yaml.safe_dump(config))
+        return main(["send", "-c", str(path), str(data)]), *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def on_topic(broker, admin, unique_name):
+    def records():
+        count = input_partitions(admin, [unique_name])[unique_name]
+        partitions = [TopicPartition(unique_name, i) for i in range(count)]
+        with closing(clients.consumer({"bootstrap_servers": broker.servers})) as consumer:
+            return list(read_to_end(consumer, admin, partitions))
+
+    return records
+
+
+def test_a_real_file_arrives_whole_with_each_group_in_order(send, on_topic, shared_data):
+    path = shared_data / "data" / "census_subgroups.csv.gz"
+    status, out, err = send(path)
+    assert (status, err) == (0, "")
+    assert "Created topic" in out and "3 partitions" in out and "233,408 events in 4 groups" in out
+
+    def by_key(events):
+        found = defaultdict(list)
+        for e in events:
+            row = datetime.fromisoformat(e["timestamp"]), float(e["score"]), int(e["label"])
+            found[e["key"]].append(row)
+        return found
+
+    arrived = [(r.partition, event) for r in on_topic() for event in json.loads(r.value)]
+    with gzip.open(path, "rt") as file:
+        assert by_key(event for _, event in arrived) == by_key(csv.DictReader(file))
+    assert len({(partition, event["key"]) for partition, event in arrived}) == 4
+
+
+def test_messages_fit_a_topic_with_a_small_limit(send, on_topic, broker, unique_name):
+    broker.create_topic(unique_name, configs={"max.message.bytes": "1000"})
+    status, out, _ = send(HEADER + "".join(f"{i},a,{i},0\n" for i in range(300)))
+    assert status == 0 and "Created" not in out
+    records = on_topic()
+    assert max(len(record.value) for record in records) < 1000
+    assert [e["score"] for r in records for e in json.loads(r.value)] == list(range(300))
+
+
+def test_an_event_too_large_for_the_topic_stops_everything(send, on_topic, broker, unique_name):
+    broker.create_topic(unique_name, configs={"max.message.bytes": "400"})
+    status, _, err = send(f"{HEADER}1,a,1,0\n2,{'b' * 190},1,0\n")
+    assert status == 2 and "line 3" in err and "max.message.bytes" in err
+    assert on_topic() == []
+
+
+@pytest.mark.parametrize("last_row", ["1,a,oops,0", "2200-01-01,a,1,0"])
+def test_a_bad_last_row_leaves_the_cluster_untouched(send, admin, unique_name, last_row):
+    status, out, err = send(HEADER + "1,a,0.5,0\n" * 20_000 + last_row)
+    assert (status, out) == (2, "") and "line 20002" in err
+    assert unique_name not in admin.list_topics()
+
+
+def test_a_refused_write_is_not_reported_as_sent(send, broker, unique_name):
+    # A compacted topic refuses records that have no key.
+    broker.create_topic(unique_name, configs={"cleanup.policy": "compact"})
+    status, out, err = send(HEADER + "1,a,0.5,0\n")
+    assert (status, out, err.count("\n")) == (1, "", 1)
+    assert f"cannot write to topic {unique_name}" in err and "0 events were confirmed" in err
+
+
+def test_an_unreachable_broker_is_one_line(send):
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        status, _, err = send(HEADER + "1,a,0.5,0\n", f"127.0.0.1:{not_listening.getsockname()[1]}")
+    assert (status, err.count("\n")) == (1, 1) and "unreachable" in err
