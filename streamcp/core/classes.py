@@ -13,6 +13,8 @@ from streamcp.core.events import Events, Floats, Ints
 from streamcp.core.groups import class_group
 from streamcp.core.labels import NEGATIVE, OTHER_CLASS, UNLABELLED
 
+MOST_CLASSES = 1000
+
 
 @dataclass(frozen=True)
 class ClassProbabilities:

@@ -1,17 +1,17 @@
 """The class probabilities of multi-class events: one column per class, or all in one cell."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import msgspec
 import numpy as np
 
-from streamcp.core.classes import ClassProbabilities
+from streamcp.core.classes import MOST_CLASSES, ClassProbabilities
 from streamcp.core.events import Floats
 from streamcp.errors import InputError
 from streamcp.files.cells import as_meant, coded, numbers
-from streamcp.files.sheet import Column, Sheet, plain_name
+from streamcp.files.sheet import Column, Sheet, plain_name, shown
 
-MOST_CLASSES = 10_000
+LONGEST_CLASS_NAME = 200
 _Cell = dict[str, float | None] | list[float]
 
 
@@ -25,10 +25,12 @@ def class_columns(sheet: Sheet, field: str) -> dict[str, str]:
 
 def from_columns(columns: Mapping[str, Column], label: Column | None) -> ClassProbabilities:
     """From one column per class."""
+    first = next(iter(columns.values()))
+    _check_classes(first.sheet, columns)
     matrix = np.column_stack([numbers(column, required=False) for column in columns.values()])
     for column, values in zip(columns.values(), matrix.T, strict=True):
         column.refuse((values < 0) | (values > 1), "a probability is from 0 to 1")
-    return _with_true_class(list(columns), matrix, next(iter(columns.values())), label)
+    return _with_true_class(list(columns), matrix, first, label)
 
 
 def from_cells(column: Column, label: Column | None) -> ClassProbabilities:
@@ -41,13 +43,23 @@ def from_cells(column: Column, label: Column | None) -> ClassProbabilities:
             rows.append(row)
             positions.append(classes.setdefault(name, len(classes)))
             values.append(probability)
-    if len(classes) > MOST_CLASSES:
-        raise InputError(f"{column.sheet.name} has more than {MOST_CLASSES:,} classes")
+    _check_classes(column.sheet, classes)
     matrix = np.full((len(cells), len(classes)), np.nan)
     matrix[rows, positions] = np.array(values, np.float64)
     outside = ((matrix < 0) | (matrix > 1)).any(axis=1)
     column.refuse(outside, "a probability is from 0 to 1")
     return _with_true_class(list(classes), matrix, column, label)
+
+
+def _check_classes(sheet: Sheet, classes: Collection[str]) -> None:
+    if len(classes) > MOST_CLASSES:
+        raise InputError(f"{sheet.name} has more than {MOST_CLASSES:,} classes")
+    for name in classes:
+        if len(name) > LONGEST_CLASS_NAME or not name.isprintable():
+            raise InputError(
+                f"{sheet.name} has the class {shown(name)}; a class name is up to "
+                f"{LONGEST_CLASS_NAME} printable characters"
+            )
 
 
 def _listed(cell: object) -> Mapping[str, float | None]:

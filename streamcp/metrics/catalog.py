@@ -75,7 +75,7 @@ GROUP_METRICS = (
 
 # About one replica. Counters start at 0 with the process.
 SERVICE_METRICS = (
-    Metric("build_info", "Always 1.", ("version",)),
+    Metric("build_info", "Always 1. `deployment` is the config's name.", ("version", "deployment")),
     Metric("monitor_info", "Always 1, for each monitor in the config.", ("monitor", "controls")),
     Metric("window_capacity_samples", "The configured window size.", ("monitor",)),
     Metric("groups", "Groups that this replica owns, exported or not.", ("monitor", "status")),

@@ -1,0 +1,137 @@
+"""Putting rows from many input partitions back in the order of event time.
+
+Partitions often hold different kinds of event, so reading one ahead of another looks like drift.
+A row's *key* is the newest event time that its partition had shown by then, and a partition's
+*bound* is a key that none of its later rows will be below. Rows wait for the least bound.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamcp.core.events import SECOND, Events, Ints, concatenate
+
+NO_BOUND = -(2**62)
+PATIENCE = 60 * SECOND
+"""A partition that holds rows up for this long without moving is no longer waited for."""
+MOST_WAITING = 1_000_000
+# Time in which the service was not running says nothing about a partition.
+_LONGEST_STEP = 5 * SECOND
+_MILLISECOND = 1_000_000
+
+
+@dataclass(frozen=True)
+class Keyed:
+    """Events on their way from the input to an engine."""
+
+    events: Events
+    key: Ints
+    source: NDArray[np.uint16]
+    """The input partition."""
+
+    def __len__(self) -> int:
+        return len(self.key)
+
+    def take(self, rows: NDArray[Any] | slice) -> "Keyed":
+        return Keyed(self.events.take(rows), self.key[rows], self.source[rows])
+
+
+def joined(parts: Sequence[Keyed]) -> Keyed:
+    if len(parts) == 1:
+        return parts[0]
+    return Keyed(
+        concatenate([part.events for part in parts]),
+        np.concatenate([part.key for part in parts]),
+        np.concatenate([part.source for part in parts]),
+    )
+
+
+class Merge:
+    """The rows of one monitor that wait in one shard."""
+
+    def __init__(self) -> None:
+        self.parts: list[Keyed] = []
+        self.bounds: list[int] = []
+        self.stalled: list[int] = []
+        """For how long each partition has not moved while rows waited."""
+        self.clock = 0
+
+    def __len__(self) -> int:
+        return sum(map(len, self.parts))
+
+    def add(self, rows: Keyed) -> None:
+        self.parts.append(rows)
+
+    def advance(self, partitions: int, bounds: Mapping[int, int]) -> None:
+        """Take in new bounds for some of the topic's partitions."""
+        new = max([partitions, *(p + 1 for p in bounds)]) - len(self.bounds)
+        self.bounds += [NO_BOUND] * new
+        self.stalled += [0] * new
+        for partition, bound in bounds.items():
+            if bound > self.bounds[partition]:
+                self.bounds[partition], self.stalled[partition] = bound, 0
+
+    def discard(self, group: str) -> None:
+        for i, part in enumerate(self.parts):
+            if group in part.events.groups:
+                self.parts[i] = part.take(part.events.group != part.events.groups.index(group))
+        self.parts = [part for part in self.parts if len(part)]
+
+    def release(self, now: int) -> Events | None:
+        """The rows that need wait no longer, in order."""
+        step, self.clock = min(max(now - self.clock, 0), _LONGEST_STEP), max(now, self.clock)
+        if not self.parts:
+            return None
+        pairs = zip(self.bounds, self.stalled, strict=True)
+        awaited = [bound for bound, stalled in pairs if stalled < PATIENCE]
+        least = min(awaited, default=-NO_BOUND) if len(self.bounds) != 1 else -NO_BOUND
+        least = least if self.bounds else NO_BOUND
+        ready, waiting = [], []
+        for part in self.parts:
+            due = part.key < least
+            if not due.any():
+                waiting.append(part)
+            elif due.all():
+                ready.append(part)
+            else:
+                ready.append(part.take(due))
+                waiting.append(part.take(~due))
+        if sum(map(len, waiting)) > MOST_WAITING:
+            rows = joined(ready + waiting)
+            order = _order(rows)
+            kept = MOST_WAITING // 2
+            self.parts = [rows.take(order[-kept:])]
+            return rows.events.take(order[:-kept])
+        self.parts = waiting if len(waiting) < 64 else [joined(waiting)]
+        if waiting:
+            newest = max(int(part.key.max()) for part in waiting)
+            for partition, bound in enumerate(self.bounds):
+                self.stalled[partition] += step if bound <= newest else 0
+        if not ready:
+            return None
+        rows = joined(ready)
+        return (
+            rows.events
+            if rows.source.min() == rows.source.max()
+            else rows.events.take(_order(rows))
+        )
+
+
+def _order(rows: Keyed) -> Ints:
+    """By key, keeping each partition's own order. Equal keys are dealt out in proportion."""
+    by_source = np.argsort(rows.source, kind="stable")
+    key = rows.key[by_source]
+    fresh = key[1:] != key[:-1]
+    if not fresh.all():
+        source = rows.source[by_source]
+        starts = np.flatnonzero(np.concatenate([[True], fresh | (source[1:] != source[:-1])]))
+        lengths = np.diff(starts, append=len(key))
+        room = np.diff(key[starts], append=key[-1])
+        # A run is spread over the gap to the partition's next key, or over a millisecond.
+        spacing = np.where(room > 0, np.minimum(room, _MILLISECOND), _MILLISECOND) / lengths
+        place = np.arange(len(key)) - np.repeat(starts - 0.5 * (lengths > 1), lengths)
+        key = key + (place * np.repeat(spacing, lengths)).astype(np.int64)
+    return by_source[np.argsort(key, kind="stable")]

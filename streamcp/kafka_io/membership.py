@@ -1,0 +1,96 @@
+"""This replica's place in the consumer group.
+
+kafka-python rejoins from inside `poll`, drops a join that ends between two polls, and tells its
+listeners on a thread that may not block. So polling here never joins: it raises `Rebalancing`,
+and the caller commits what it has and then joins, patiently, in one call.
+"""
+
+from collections.abc import Iterable
+from typing import Any, NoReturn
+
+from kafka import OffsetAndMetadata, TopicPartition
+from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
+
+from streamcp.errors import BrokerError
+from streamcp.kafka_io import clients
+from streamcp.kafka_io.batches import Fetch, read_whole_batches
+
+_DEFAULTS = {
+    "session_timeout_ms": 10_000,
+    "heartbeat_interval_ms": 1000,
+    "fetch_max_bytes": 24 * 2**20,
+    "metadata_max_age_ms": 30_000,
+}
+_LONGEST_WAIT_MS = 3_600_000
+
+
+class Rebalancing(Exception):
+    """The group is being rebalanced, and this member must join again."""
+
+
+class Member:
+    def __init__(
+        self, options: clients.Options, group: str, client_id: str, topics: Iterable[str]
+    ) -> None:
+        self.consumer = clients.consumer(
+            {**_DEFAULTS, **options},
+            group_id=group,
+            client_id=client_id,
+            # A position that retention has passed is reported, and never reset in silence.
+            auto_offset_reset="none",
+            partition_assignment_strategy=(RoundRobinPartitionAssignor,),
+            max_poll_records=100_000,
+        )
+        read_whole_batches(self.consumer)
+        self._coordinator = self.consumer._coordinator
+        self._join = self._coordinator.ensure_active_group
+        self._coordinator.ensure_active_group = _refuse
+        self.consumer.subscribe(list(topics))
+
+    @property
+    def must_join(self) -> bool:
+        return bool(self._coordinator.need_rejoin())
+
+    def join(self) -> set[TopicPartition]:
+        """Block until the group is stable, and return this member's partitions."""
+        self._coordinator.poll_heartbeat()
+        while self.must_join:
+            self._join(timeout_ms=_LONGEST_WAIT_MS)
+        return set(self.consumer.assignment())
+
+    def committed(self, partitions: Iterable[TopicPartition]) -> dict[Any, OffsetAndMetadata]:
+        """The group's offsets, once no open transaction can still change them."""
+        found = self._coordinator.fetch_committed_offsets(list(partitions), _LONGEST_WAIT_MS)
+        return {partition: at for partition, at in found.items() if at.offset >= 0}
+
+    def poll(self, seconds: float) -> list[Fetch]:
+        polled = self.consumer.poll(timeout_ms=max(0, round(1000 * seconds)))
+        # The library asks for more only if it did not have to wait for this.
+        if polled:
+            self.consumer._fetcher.send_fetches()
+        return [fetch for fetches in polled.values() for fetch in fetches]
+
+    def lag(self, partition: TopicPartition, offset: int) -> int | None:
+        """Offsets from there to the end, as of the last fetch; None before the first."""
+        end = self.consumer.highwater(partition)
+        return None if end is None else max(0, end - offset)
+
+    def pause_only(self, partitions: set[TopicPartition]) -> None:
+        paused = self.consumer.paused()
+        self.consumer.pause(*partitions - paused)
+        self.consumer.resume(*paused - partitions)
+
+    def generation(self) -> Any:
+        """What the broker fences a transaction's offsets by."""
+        metadata = self.consumer.group_metadata()
+        # The library leaves this at -1 once it has lost its place, and the broker lets -1 pass.
+        if metadata.generation_id < 0:
+            raise BrokerError("this replica lost its place in the consumer group")
+        return metadata
+
+    def close(self) -> None:
+        self.consumer.close(autocommit=False, timeout_ms=2000)
+
+
+def _refuse(timeout_ms: float | None = None) -> NoReturn:
+    raise Rebalancing

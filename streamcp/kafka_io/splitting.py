@@ -1,0 +1,71 @@
+"""Cutting the records of Kafka's batches into values, without a Python object for each field."""
+
+from typing import Any
+
+from numba import types
+
+from streamcp.compiling import array, compiled, entry_point
+
+# The columns of `batches`.
+BASE_OFFSET, COUNT, BASE_TIME, APPEND_TIME, SIZE = range(5)
+ARRAY_HEADER = 5
+"""MessagePack's headers, for an array and for each value, are both this long."""
+
+
+@entry_point(
+    array("u1"),
+    array("i8", 2),
+    types.int64,
+    array("u1", writable=True),
+    array("i8", 2, writable=True),
+)
+def split(bodies: Any, batches: Any, first_offset: int, packed: Any, marks: Any) -> tuple[int, int]:
+    """Write each record's value to `packed` as MessagePack, and its offset and time to `marks`.
+
+    Returns the number of records and the bytes written, or -1 and the batch that is malformed.
+    """
+    count, written, end = 0, ARRAY_HEADER, 0
+    for number in range(len(batches)):
+        at, end = end, end + batches[number, SIZE]
+        for _ in range(batches[number, COUNT]):
+            length, at = _varint(bodies, at, end)
+            record_end = at + length
+            time_delta, at = _varint(bodies, at + 1, end)
+            offset_delta, at = _varint(bodies, at, end)
+            key_size, at = _varint(bodies, at, end)
+            size, at = _varint(bodies, at + min(max(key_size, 0), end), end)
+            size = max(size, 0)
+            if not 0 <= size <= record_end - at or record_end > end:
+                return -1, number
+            offset = batches[number, BASE_OFFSET] + offset_delta
+            if offset >= first_offset:
+                appended = batches[number, APPEND_TIME]
+                marks[0, count] = offset
+                marks[1, count] = batches[number, BASE_TIME] + time_delta
+                if appended >= 0:
+                    marks[1, count] = appended
+                packed[written] = 0xC6
+                for i in range(4):
+                    packed[written + 1 + i] = size >> (24 - 8 * i)
+                written += ARRAY_HEADER
+                # Unsigned indexes spare the check for negative ones, so the loop is vectorised.
+                for i in range(size):
+                    packed[types.uint64(written + i)] = bodies[types.uint64(at + i)]
+                written += size
+                count += 1
+            at = record_end
+    return count, written
+
+
+@compiled
+def _varint(data: Any, at: int, end: int) -> tuple[int, int]:
+    """A zigzag varint and the place after it, which is past `end` if it does not fit."""
+    value = shift = 0
+    while at < end and shift < 64:
+        byte = types.int64(data[at])
+        value |= (byte & 0x7F) << shift
+        at += 1
+        if byte < 0x80:
+            return (value >> 1) ^ -(value & 1), at
+        shift += 7
+    return 0, end + 1

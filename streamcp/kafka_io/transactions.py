@@ -1,0 +1,66 @@
+"""Writing a step's records and offsets, all or nothing."""
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from kafka import OffsetAndMetadata, TopicPartition, errors
+
+from streamcp.kafka_io import clients
+
+# How long a crashed replica's open transaction can hide the records behind it.
+_DEFAULTS = {"transaction_timeout_ms": 20_000, "retry_backoff_ms": 10, "max_block_ms": 30_000}
+
+
+class Outgoing(NamedTuple):
+    topic: str
+    value: bytes | None
+    key: bytes | None = None
+    partition: int | None = None
+    headers: list[tuple[str, bytes]] | None = None
+
+
+class Writer:
+    """Do not use one again after an error: the library would resend the aborted offsets."""
+
+    def __init__(self, options: clients.Options, transactional_id: str) -> None:
+        self._producer = clients.producer(
+            {**_DEFAULTS, **options},
+            transactional_id=transactional_id,
+            # Nothing is urgent before the flush, and one request costs less than many.
+            linger_ms=1000,
+            batch_size=2**18,
+            max_request_size=8 * 2**20,
+        )
+        self._producer._unregister_cleanup()
+
+    def open(self) -> None:
+        """Fence any earlier holder of the id, and abort what it left open."""
+        self._producer.init_transactions()
+
+    def begin(self) -> None:
+        self._producer.begin_transaction()
+
+    def write(self, records: Sequence[Outgoing]) -> list[Any]:
+        """Send the records, and wait until each is stored. Returns their futures."""
+        send = self._producer.send
+        futures = [send(r.topic, r.value, r.key, r.headers, r.partition) for r in records]
+        self._producer.flush()
+        for future in futures:
+            if future.failed():
+                raise future.exception
+        return futures
+
+    def commit(self, offsets: Mapping[TopicPartition, tuple[int, str]], generation: Any) -> None:
+        """The broker refuses offsets from an old generation, and with them the transaction."""
+        self._producer.send_offsets_to_transaction(
+            {p: OffsetAndMetadata(offset, note, -1) for p, (offset, note) in offsets.items()},
+            generation,
+        )
+        self._producer.commit_transaction()
+
+    def close(self) -> None:
+        # close() alone raises while records are pending, and leaves its thread retrying them.
+        self._producer._sender.force_close()
+        with contextlib.suppress(errors.KafkaError):
+            self._producer.close(timeout=0)

@@ -1,0 +1,78 @@
+"""What one step writes, and the order that makes it count exactly once."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+from kafka import TopicPartition
+
+from streamcp.config.settings import Settings
+from streamcp.kafka_io.transactions import Outgoing, Writer
+from streamcp.service.routing import Tally
+from streamcp.service.shard import Output
+from streamcp.service.store import Held
+from streamcp.wire import samples, snapshots, thresholds
+
+
+@dataclass
+class Step:
+    """Everything that follows from the offsets that a step read."""
+
+    settings: Settings
+    threshold_partition: int | None
+    """0 if that is the only one, which spares hashing each key."""
+    records: list[Outgoing] = field(default_factory=list)
+    offsets: dict[TopicPartition, tuple[int, str]] = field(default_factory=dict)
+    snapshots: dict[int, int] = field(default_factory=dict)
+    """For each shard that is saved, the index in `records` of its first chunk."""
+
+    def add_entries(self, entries: Mapping[int, list[bytes]], now: int) -> None:
+        topic = self.settings.topic("samples")
+        for shard, listed in entries.items():
+            self.records += [Outgoing(topic, v, None, shard) for v in samples.records(listed, now)]
+
+    def add_dead_letters(self, tally: Tally) -> None:
+        topic = self.settings.topic("dead_letters")
+        self.records += [Outgoing(topic, v, None, 0, headers) for v, headers in tally.dead_letters]
+
+    def add_output(self, output: Output) -> None:
+        topic, partition = self.settings.topic("thresholds"), self.threshold_partition
+        # Tombstones go first, as a group that was reset may already be back.
+        for monitor, group in output.removed:
+            self.records.append(
+                Outgoing(topic, None, thresholds.key_for(monitor, group), partition)
+            )
+        for threshold in output.thresholds:
+            key = thresholds.key_for(threshold.monitor, threshold.group)
+            self.records.append(Outgoing(topic, thresholds.encode(threshold), key, partition))
+        topic = self.settings.topic("incidents")
+        for incident in output.incidents:
+            key = thresholds.key_for(incident.monitor, incident.group)
+            self.records.append(Outgoing(topic, msgspec.json.encode(incident), key))
+
+    def add_snapshot(self, held: Held) -> None:
+        topic, number = self.settings.topic("state"), held.shard.number
+        chunks = snapshots.encode(held.shard.snapshot())
+        self.snapshots[number] = len(self.records)
+        surplus = [None] * (held.chunks - len(chunks))
+        for index, chunk in enumerate([*chunks, *surplus]):
+            self.records.append(Outgoing(topic, chunk, b"%d" % index, number))
+        held.chunks = len(chunks)
+
+
+def commit(step: Step, writer: Writer, generation: Any) -> None:
+    """Records and offsets become visible together, or not at all.
+
+    After a crash at any line, the shard's next owner rebuilds it as of the committed offset, and
+    reads the same input again. The offsets also fence: they carry the group's generation, so a
+    replica that has lost its partitions cannot commit anything. No step goes without them.
+    """
+    if not step.offsets:
+        raise AssertionError("a transaction without offsets would not be fenced")
+    writer.begin()
+    stored = writer.write(step.records)
+    for number, first_chunk in step.snapshots.items():
+        partition = TopicPartition(step.settings.topic("samples"), number)
+        step.offsets[partition] = step.offsets[partition][0], str(stored[first_chunk].get().offset)
+    writer.commit(step.offsets, generation)

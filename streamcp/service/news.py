@@ -1,0 +1,102 @@
+"""One log line for each notable event, and never a flood."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from streamcp.core.results import Incident, Status, Threshold
+from streamcp.service.directory import Directory
+from streamcp.service.routing import Tally
+from streamcp.service.shard import Output
+
+log = logging.getLogger(__name__)
+
+_SPELL_SECONDS = 60.0
+_LINES_PER_SPELL = 100
+Line = tuple[int, str, dict[str, object]]
+
+
+class News:
+    def __init__(self, directory: Directory) -> None:
+        self._directory = directory
+        self._statuses: dict[tuple[str, str], Status] = {}
+        self._spell_started = time.monotonic()
+        self._lines = 0
+        self._told: set[tuple[str, str]] = set()
+        self._accepted: Counter[str] = Counter()
+
+    def of_input(self, monitor: str, tally: Tally) -> None:
+        self._turn_spell()
+        self._accepted[monitor] += tally.accepted
+        for reason, count in tally.rejected.items():
+            if (monitor, reason) not in self._told:
+                self._told.add((monitor, reason))
+                every = not self._accepted[monitor]
+                log.log(
+                    logging.ERROR if every else logging.WARNING,
+                    "%s: %s%d rejected as %s, such as %s",
+                    *(monitor, "every event is being rejected: " if every else "", count, reason),
+                    tally.examples[reason],
+                    extra={"fields": {"monitor": monitor, "reason": reason}},
+                )
+
+    def of_outputs(self, outputs: Sequence[Output]) -> None:
+        for output in outputs:
+            for level, text, fields in self._lines_of(output):
+                self._lines += 1
+                if self._lines <= _LINES_PER_SPELL:
+                    place = f"{fields['monitor']}/{fields['group']}"
+                    log.log(level, "%s: %s", place, text, extra={"fields": fields})
+
+    def _turn_spell(self) -> None:
+        if time.monotonic() - self._spell_started < _SPELL_SECONDS:
+            return
+        if (more := self._lines - _LINES_PER_SPELL) > 0:
+            log.info("%d more changes of groups are on the topics, and were not logged", more)
+        self._spell_started, self._lines = time.monotonic(), 0
+        self._told.clear()
+        self._accepted.clear()
+
+    def _lines_of(self, output: Output) -> Iterator[Line]:
+        for monitor, group in output.removed:
+            self._statuses.pop((monitor, group), None)
+            yield logging.INFO, "removed", {"monitor": monitor, "group": group, "event": "removed"}
+        for incident in output.incidents:
+            good = incident.kind in ("breach_cleared", "labels_sound")
+            fields = {"monitor": incident.monitor, "group": incident.group, "event": incident.kind}
+            yield logging.INFO if good else logging.WARNING, _told(incident), dict(fields)
+        for now in output.thresholds:
+            key = now.monitor, now.group
+            published = self._directory.get(*key)
+            if now.status != self._statuses.get(key, published and published.status):
+                fields = {"monitor": now.monitor, "group": now.group, "event": now.status}
+                yield logging.INFO, _stated(now), dict(fields)
+            self._statuses[key] = now.status
+
+
+def _stated(now: Threshold) -> str:
+    if now.status == "calibrated":
+        return f"calibrated: threshold {now.threshold:.6g} from {now.n} samples"
+    if now.status == "biased_labels":
+        return (
+            "no sound threshold to hold"
+            if now.threshold is None
+            else f"holding {now.threshold:.6g}"
+        )
+    return f"no threshold of its own yet: {now.n} samples, and {now.needed or 'more'} are needed"
+
+
+def _told(incident: Incident) -> str:
+    if incident.since:
+        return (
+            f"{incident.kind.replace('_', ' ')}: {incident.change}, effect size "
+            f"{incident.effect_size:.2f}, since about {incident.since:%Y-%m-%dT%H:%M:%SZ}"
+        )
+    rate = f"{incident.observed_ratio or 0:.3g} recently, for a target of {incident.alpha or 0:.3g}"
+    return {
+        "breach": f"the budget is breached: {rate}",
+        "breach_cleared": f"the breach is over: {rate}",
+        "biased_labels": "labels are not a fair sample of the scores; the threshold is held",
+        "labels_sound": "labels are a fair sample again",
+    }[incident.kind]

@@ -1,0 +1,83 @@
+"""What a replica holds from one session with Kafka to the next, and shows of it."""
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+
+from kafka import TopicPartition
+
+from streamcp.config.plans import plan_for
+from streamcp.config.settings import Settings
+from streamcp.metrics.board import Board
+from streamcp.service.directory import Directory
+from streamcp.service.news import News
+from streamcp.service.routing import Tally
+from streamcp.service.shard import Output
+from streamcp.service.store import Held
+
+log = logging.getLogger(__name__)
+
+
+class Replica:
+    def __init__(self, settings: Settings, *, snapshots: bool) -> None:
+        self.settings = settings
+        self.plans = {name: plan_for(name, monitor) for name, monitor in settings.monitors.items()}
+        self.board = Board(settings, self.plans)
+        self.directory = Directory(self.plans)
+        self.held: dict[int, Held] = {}
+        self.positions: dict[TopicPartition, int] = {}
+        """The offsets last committed."""
+        self.has_been_ready = False
+        self._snapshots = snapshots
+        self._news = News(self.directory)
+
+    def snapshots_due(self) -> list[Held]:
+        """Those that cannot wait, or else one, so that no step takes long."""
+        if not self._snapshots:
+            return []
+        urgent = [held for held in self.held.values() if held.shard.must_snapshot]
+        due = [held for held in self.held.values() if held.shard.log_share > 1]
+        return urgent or sorted(due, key=lambda held: held.shard.log_share)[-1:]
+
+    def committed(
+        self,
+        tallies: Mapping[str, Tally],
+        outputs: Sequence[Output],
+        positions: dict[TopicPartition, int],
+    ) -> None:
+        """Only now is a step counted and logged, so that one rolled back leaves no trace."""
+        self.positions = positions
+        self.board.progressed()
+        for monitor, tally in tallies.items():
+            self.board.count_input(monitor, tally.accepted, tally.rejected)
+            self._news.of_input(monitor, tally)
+        for output in outputs:
+            self.board.count_outdated(output.outdated_rows)
+            for monitor, group in output.removed:
+                self.directory.release(monitor, group)
+        self._news.of_outputs(outputs)
+
+    def roll_back(self) -> None:
+        """After a failure. A shard may hold work that was not committed, so all are restored."""
+        if self._snapshots:
+            self.held = {}
+
+    def show(self, lags: Iterable[tuple[TopicPartition, int]], *, at_once: bool = False) -> None:
+        """Bring /metrics up to date. Call it only when nothing is uncommitted."""
+        shards = [held.shard for held in self.held.values()]
+        engines = [(m.engine, shard.revision) for shard in shards for m in shard.active.values()]
+        self.board.show(engines, lags, sum(shard.waiting_rows for shard in shards), at_once)
+
+    def now_ready(self, inputs: int) -> None:
+        self.show((), at_once=True)
+        self.board.now_ready()
+        self.has_been_ready = True
+        monitors = [m for held in self.held.values() for m in held.shard.active.values()]
+        groups = sum(len(monitor.engine.tables.names) for monitor in monitors)
+        log.info("ready: %d input partitions, %d shards, %d groups", inputs, len(self.held), groups)
+
+    def skipped(self, partition: TopicPartition, start: int, end: int) -> None:
+        self.board.count_skipped(partition.topic, end - start)
+        log.error(
+            "retention deleted offsets %d to %d of %s[%d] before they were read; they are lost",
+            *(start, end - 1, *partition),
+        )

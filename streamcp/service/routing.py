@@ -1,0 +1,123 @@
+"""The first stage for one monitor: from input messages to rows for each shard. No I/O."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from streamcp.config.monitor import MonitorSettings
+from streamcp.core import merge
+from streamcp.core.plan import Plan
+from streamcp.kafka_io.batches import LARGEST_BATCH, Piece
+from streamcp.wire import rejections, samples
+from streamcp.wire.decoder import Decoded, EventDecoder
+from streamcp.wire.rejections import Headers, Origin, Reason
+
+_REFUSED, _UNSEEN = -1, -2
+
+
+@dataclass
+class Tally:
+    """What became of a monitor's input."""
+
+    accepted: int = 0
+    rejected: Counter[Reason] = field(default_factory=Counter)
+    examples: dict[Reason, str] = field(default_factory=dict)
+    dead_letters: list[tuple[bytes, Headers]] = field(default_factory=list)
+
+
+class Router:
+    """`groups` is the set of this monitor's groups on every replica, which the caller keeps."""
+
+    def __init__(self, plan: Plan, monitor: MonitorSettings, shards: int, groups: set[str]) -> None:
+        self.plan, self.topic = plan, monitor.input.topic
+        self._decoder = EventDecoder(monitor)
+        self._shards, self._groups, self._limit = shards, groups, monitor.limits.groups
+        self._names: Sequence[str] = ()
+        self._homes = np.empty(0, np.int16)
+        self._parts: list[merge.Keyed] = []
+        self._part_homes: list[np.ndarray] = []
+        self._tally = Tally()
+
+    def take(self, piece: Piece, partition: int, newest: int, now: int) -> tuple[int, int]:
+        """Returns the partition's newest key after these messages, and their rows."""
+        decoded = self._decoder.decode(piece.values, piece.times_ms, now, piece.offsets)
+        homes = self._homes_of(decoded)
+        if (refused := homes == _REFUSED).any():
+            detail = f"the monitor has reached limits.groups, {self._limit:,}"
+            decoded = decoded.refuse(refused, "too_many_groups", detail)
+            homes = self._homes.take(decoded.events.group)
+        self._count(decoded, piece, Origin(self.plan.monitor, self.topic, partition))
+        if not len(homes):
+            return newest, 0
+        # A clock that runs ahead must not hold back the rows that follow it.
+        key = np.maximum.accumulate(np.clip(decoded.clock, newest, max(now, newest)))
+        self._parts.append(
+            merge.Keyed(decoded.events, key, np.full(len(key), partition, np.uint16))
+        )
+        self._part_homes.append(homes)
+        return int(key[-1]), len(key)
+
+    def entries(self) -> Iterator[tuple[int, bytes]]:
+        """Hand over the rows taken so far, encoded, each with its shard."""
+        if not self._parts:
+            return
+        rows, homes = merge.joined(self._parts), np.concatenate(self._part_homes)
+        self._parts, self._part_homes = [], []
+        name, meaning = self.plan.monitor, self.plan.meaning
+        if self.plan.borrow:
+            # Each shard keeps its own copy of the pool, so each needs every row.
+            for entry in samples.row_entries(name, meaning, rows):
+                yield from ((shard, entry) for shard in range(self._shards))
+            return
+        order = np.argsort(homes, kind="stable")
+        ends = np.cumsum(np.bincount(homes)).tolist()
+        for shard, (start, end) in enumerate(zip([0, *ends], ends, strict=False)):
+            for entry in samples.row_entries(name, meaning, rows.take(order[start:end])):
+                yield shard, entry
+
+    def tally(self) -> Tally:
+        """Hand over the counts and the dead letters so far."""
+        tally, self._tally = self._tally, Tally()
+        return tally
+
+    def forget_admissions(self) -> None:
+        """After a group has gone: it must be admitted again, and another may take its place."""
+        self._homes[:] = _UNSEEN
+
+    def _homes_of(self, decoded: Decoded) -> np.ndarray:
+        events = decoded.events
+        if events.groups is not self._names:
+            self._names, self._homes = events.groups, self._homes[:0]
+        if new := len(events.groups) - len(self._homes):
+            self._homes = np.concatenate([self._homes, np.full(new, _UNSEEN, np.int16)])
+        homes = self._homes.take(events.group)
+        if (unseen := homes == _UNSEEN).any():
+            for code in dict.fromkeys(events.group[unseen].tolist()):
+                self._homes[code] = self._admit(events.groups[code])
+            homes = self._homes.take(events.group)
+        return homes
+
+    def _admit(self, group: str) -> int:
+        if group not in self._groups and len(self._groups) >= self._limit:
+            return _REFUSED
+        self._groups.add(group)
+        return samples.shard_of(self.plan.monitor, group, self._shards)
+
+    def _count(self, decoded: Decoded, piece: Piece, origin: Origin) -> None:
+        tally = self._tally
+        tally.accepted += decoded.accepted
+        found = [(r.reason, int(piece.offsets[r.message]), r.detail) for r in decoded.rejections]
+        tally.dead_letters += rejections.dead_letters(
+            origin, piece.values, piece.offsets, decoded.rejections
+        )
+        for offset, stored in piece.unreadable:
+            detail = f"the record batch is malformed, or opens to over {LARGEST_BATCH:,} bytes"
+            found.append(("unreadable_batch", offset, detail))
+            letter = rejections.dead_letter(origin, offset, "unreadable_batch", detail, stored)
+            tally.dead_letters.append(letter)
+        for reason, offset, detail in found:
+            tally.rejected[reason] += 1
+            if reason not in tally.examples:
+                tally.examples[reason] = f"partition {origin.partition} offset {offset}: {detail}"

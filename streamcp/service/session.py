@@ -1,0 +1,188 @@
+"""One session with Kafka: join the group, restore, then read, compute and commit in steps."""
+
+import logging
+import time
+from collections.abc import Iterable
+
+from kafka import TopicPartition, errors
+from kafka.admin import OffsetSpec
+
+from streamcp.core.events import SECOND
+from streamcp.errors import BrokerError
+from streamcp.kafka_io.membership import Rebalancing
+from streamcp.service.cluster import Cluster
+from streamcp.service.commits import Step, commit
+from streamcp.service.intake import Intake
+from streamcp.service.replica import Replica
+from streamcp.service.takeover import take_over
+from streamcp.service.ticks import Ticker
+from streamcp.wire import samples
+
+log = logging.getLogger(__name__)
+
+# A transaction costs some milliseconds whatever it holds, so a step gathers work for a while.
+_SHORTEST_STEP, _LONGEST_STEP, _IDLE_STEP = 0.05, 0.3, 0.5
+_COMMIT_SECONDS, _JOIN_SECONDS = 60.0, 600.0
+# The second stage goes first: the input waits while any shard is this many offsets behind.
+_SHARD_BACKLOG = 48
+
+
+class Session:
+    def __init__(self, replica: Replica, cluster: Cluster) -> None:
+        self._replica, self._cluster, self._member = replica, cluster, cluster.member
+        self._samples = replica.settings.topic("samples")
+        self._intake = Intake([], [], cluster.shards)
+        self._ticker = Ticker()
+        self._committed: dict[TopicPartition, int] = {}
+        # Transaction markers take up offsets too, so this runs ahead of a shard's own offset.
+        self._fetched_to: dict[TopicPartition, int] = {}
+        self._removals = 0
+
+    def run(self) -> None:
+        """Until the service stops or Kafka fails, each of which is raised."""
+        cluster = self._cluster
+        cluster.patiently(cluster.writer.open, "start transactions", _COMMIT_SECONDS)
+        while True:
+            self._join()
+            while not self._member.must_join:
+                cluster.interrupt()
+                self._read()
+                self._commit()
+
+    def _join(self) -> None:
+        replica, cluster = self._replica, self._cluster
+        replica.board.not_ready("joining the consumer group")
+        assigned = cluster.patiently(self._member.join, "join the consumer group", _JOIN_SECONDS)
+        replica.board.not_ready("restoring state")
+        self._intake, self._ticker = take_over(replica, cluster, assigned), Ticker()
+        self._committed = {}
+        self._fetched_to = {self._log_of(n): h.shard.next_offset for n, h in replica.held.items()}
+        self._member.pause_only(set())
+        for partition, offset in self._positions().items():
+            self._member.consumer.seek(partition, offset)
+        self._commit()
+        replica.now_ready(len(self._intake.lanes))
+
+    def _read(self) -> None:
+        """Work on what arrives, for at least the shortest step and at most the longest."""
+        started, busy_since = time.monotonic(), None
+        settling = any(pacer.settling for pacer in self._intake.pacers.values())
+        soon = settling or any(held.shard.took_rows for held in self._replica.held.values())
+        until_tick = (self._ticker.next_due - time.time_ns()) / SECOND + 0.001
+        until = started + max(0.0, min(_SHORTEST_STEP if soon else _IDLE_STEP, until_tick))
+        self._note_removals()
+        while True:
+            backlog = any(
+                (self._member.lag(*at) or 0) > _SHARD_BACKLOG for at in self._fetched_to.items()
+            )
+            if backlog or not self._intake.read_a_piece(time.time_ns()):
+                self._member.pause_only(set(self._intake.lanes) if backlog else self._intake.unread)
+                try:
+                    if not self._poll(until - time.monotonic()):
+                        return
+                except Rebalancing:
+                    return
+            now = time.monotonic()
+            busy_since = busy_since or now
+            until = min(until, started + _SHORTEST_STEP)
+            if now > min(
+                busy_since + _LONGEST_STEP, max(started + until_tick, started + _SHORTEST_STEP)
+            ):
+                return
+
+    def _poll(self, seconds: float) -> bool:
+        try:
+            fetches = self._member.poll(seconds)
+        except errors.OffsetOutOfRangeError as error:
+            self._step_over_gaps(error.args[0])
+            return True
+        for fetch in fetches:
+            partition = fetch.topic_partition
+            if partition.topic != self._samples:
+                self._intake.add(fetch)
+                continue
+            self._fetched_to[partition] = fetch.next_fetch_offset
+            shard = self._replica.held[partition.partition].shard
+            for piece in fetch.pieces():
+                for offset, value in zip(piece.offsets.tolist(), piece.values, strict=True):
+                    shard.apply(offset, value)
+        self._listen(time.time_ns())
+        return bool(fetches)
+
+    def _listen(self, now: int) -> None:
+        self._note_caught_up()
+        # Every shard is told of every partition's progress, so any one will do.
+        held = next(iter(self._replica.held.values()), None)
+        for pacer in self._intake.pacers.values():
+            if held is None:
+                pacer.hear_nothing(now)
+            elif (known := held.shard.inputs.get(pacer.topic)) and known.topic_id == pacer.topic_id:
+                pacer.hear(known.places.values(), now)
+
+    def _commit(self) -> None:
+        replica, cluster, now = self._replica, self._cluster, time.time_ns()
+        step = Step(replica.settings, cluster.threshold_partition)
+        shards = [held.shard for held in replica.held.values()]
+        self._note_caught_up()
+        entries = self._intake.entries(now)
+        for number, tick in self._ticker.ticks(shards, now):
+            entries[number].append(samples.encode_entry(tick))
+        step.add_entries(entries, now)
+        tallies = {router.plan.monitor: router.tally() for router in self._intake.routers}
+        for tally in tallies.values():
+            step.add_dead_letters(tally)
+        outputs = [shard.collect() for shard in shards]
+        for output in outputs:
+            step.add_output(output)
+        for held in replica.snapshots_due():
+            step.add_snapshot(held)
+        positions = self._positions()
+        if positions and (step.records or positions != self._committed):
+            notes = {self._log_of(n): held.pointer for n, held in replica.held.items()}
+            step.offsets = {p: (offset, notes.get(p, "")) for p, offset in positions.items()}
+            generation = self._member.generation()
+            work = lambda: commit(step, cluster.writer, generation)  # noqa: E731
+            cluster.patiently(work, "commit", _COMMIT_SECONDS, urgent=True)
+            self._committed = positions
+            for number, held in replica.held.items():
+                held.committed, held.pointer = step.offsets[self._log_of(number)]
+            cluster.trim({p: positions[p] for p in map(self._log_of, step.snapshots)})
+            replica.committed(tallies, outputs, positions)
+        if cluster.check():
+            replica.board.progressed()
+        replica.show(self._lags(positions | self._fetched_to))
+
+    def _note_caught_up(self) -> None:
+        # What is known of a paused partition's end is out of date.
+        paused = self._member.consumer.paused()
+        for partition, lane in self._intake.lanes.items():
+            at_end = self._member.lag(partition, lane.next_offset) == 0
+            lane.caught_up = at_end and partition not in paused
+
+    def _lags(self, positions: dict[TopicPartition, int]) -> Iterable[tuple[TopicPartition, int]]:
+        return ((p, self._member.lag(p, offset) or 0) for p, offset in positions.items())
+
+    def _positions(self) -> dict[TopicPartition, int]:
+        shards = {self._log_of(n): held.shard.next_offset for n, held in self._replica.held.items()}
+        return shards | {
+            partition: lane.next_offset for partition, lane in self._intake.lanes.items()
+        }
+
+    def _log_of(self, shard: int) -> TopicPartition:
+        return TopicPartition(self._samples, shard)
+
+    def _note_removals(self) -> None:
+        if self._removals != (removals := self._replica.directory.removals):
+            self._removals = removals
+            for router in self._intake.routers:
+                router.forget_admissions()
+
+    def _step_over_gaps(self, offsets: dict[TopicPartition, int]) -> None:
+        first = self._cluster.offsets(list(offsets), OffsetSpec.EARLIEST)
+        for partition, offset in offsets.items():
+            if partition.topic == self._samples or offset >= first[partition]:
+                raise BrokerError(f"{partition.topic} no longer has offset {offset}")
+            self._replica.skipped(partition, offset, first[partition])
+            self._member.consumer.seek(partition, first[partition])
+            if partition not in self._intake.unread:
+                self._intake.lanes[partition].next_offset = first[partition]

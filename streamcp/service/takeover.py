@@ -1,0 +1,97 @@
+"""After a rebalance: bring the assigned shards back, and find where each input partition stands."""
+
+import logging
+import time
+
+from kafka import OffsetAndMetadata, TopicPartition
+from kafka.admin import OffsetSpec
+
+from streamcp.service.cluster import Cluster
+from streamcp.service.intake import Intake
+from streamcp.service.pacing import Pacer
+from streamcp.service.replica import Replica
+from streamcp.service.routing import Router
+from streamcp.service.store import Store
+
+log = logging.getLogger(__name__)
+
+# Longer than a crashed replica's transaction can stay open.
+_OFFSETS_SECONDS = 120.0
+
+
+def take_over(replica: Replica, cluster: Cluster, assigned: set[TopicPartition]) -> Intake:
+    settings = replica.settings
+    committed = cluster.patiently(
+        lambda: cluster.member.committed(assigned), "read the offsets", _OFFSETS_SECONDS
+    )
+    if cluster.embedded:
+        # That broker forgets the offsets of a transaction.
+        committed = {p: OffsetAndMetadata(at, "", -1) for p, at in replica.positions.items()}
+    store = Store(settings, cluster.admin, cluster.shards, replica.skipped, cluster.interrupt)
+    logs = sorted(
+        partition for partition in assigned if partition.topic == settings.topic("samples")
+    )
+    _restore(replica, store, {p.partition: committed.get(p) for p in logs})
+
+    inputs = sorted(assigned.difference(logs))
+    offsets = {p: committed[p].offset for p in inputs if p in committed}
+    if len(offsets) < len(inputs) and not cluster.embedded:
+        offsets = _recorded_offsets(cluster, store, inputs) | offsets
+    first, end = (
+        cluster.offsets(inputs, spec) for spec in (OffsetSpec.EARLIEST, OffsetSpec.LATEST)
+    )
+    for partition in inputs:
+        offset = offsets.setdefault(partition, first[partition])
+        if offset < first[partition]:
+            replica.skipped(partition, offset, first[partition])
+        elif offset > end[partition]:
+            log.error(
+                "%s[%d] was cut back from offset %d to %d", *partition, offset, end[partition]
+            )
+        offsets[partition] = min(max(offset, first[partition]), end[partition])
+
+    now = time.time_ns()
+    pacers = [
+        Pacer(topic, id_, count, {p.partition: offsets[p] for p in inputs if p.topic == topic}, now)
+        for topic, (id_, count) in cluster.inputs.items()
+    ]
+    routers = [
+        Router(replica.plans[name], monitor, cluster.shards, replica.directory.groups[name])
+        for name, monitor in settings.monitors.items()
+    ]
+    return Intake(pacers, routers, cluster.shards)
+
+
+def _restore(replica: Replica, store: Store, wanted: dict[int, OffsetAndMetadata | None]) -> None:
+    started = time.monotonic()
+    replica.held = {n: h for n, h in replica.held.items() if n in wanted and h.matches(wanted[n])}
+    restored = store.restore({n: at for n, at in wanted.items() if n not in replica.held})
+    plans = {n: (replica.plans[n], m.input.topic) for n, m in replica.settings.monitors.items()}
+    changes = set()
+    for held in restored.values():
+        if not held.chunks:
+            # Even if its state was deleted, no version goes back.
+            held.shard.version_floor = replica.directory.highest_version()
+        changes.update(held.shard.configure(plans, time.time_ns()))
+        for name, monitor in held.shard.active.items():
+            for group in monitor.engine.tables.names:
+                replica.directory.count(name, group)
+    for change in sorted(changes):
+        log.info("%s", change)
+    replica.held |= restored
+    if restored:
+        replica.board.restored(len(restored), time.monotonic() - started)
+
+
+def _recorded_offsets(
+    cluster: Cluster, store: Store, inputs: list[TopicPartition]
+) -> dict[TopicPartition, int]:
+    """Kafka forgets the offsets of a group that is away for a week, but shards record them."""
+    known = store.restore({0: None})[0].shard.inputs
+    return {
+        p: known[p.topic].places[p.partition].next_offset
+        for p in inputs
+        if p.topic in known
+        and known[p.topic].topic_id == cluster.inputs[p.topic][0]
+        and p.partition in known[p.topic].places
+    }

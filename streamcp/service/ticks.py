@@ -1,0 +1,50 @@
+"""When a shard's owner writes a tick into the shard's own log. No I/O.
+
+The clock reaches an engine only through the log, so a replay gives the very same state.
+"""
+
+from collections.abc import Iterable, Iterator
+
+from streamcp.core.events import SECOND
+from streamcp.service.shard import Shard
+from streamcp.wire.samples import Tick
+
+_SOONEST = SECOND // 2
+# Early ticks then publish about a thousand thresholds a second at most.
+_PER_GROUP = SECOND // 1000
+_WHILE_WAITING = 2 * SECOND
+_HOUSEKEEPING = 3600 * SECOND
+
+
+class Ticker:
+    def __init__(self) -> None:
+        self.next_due = 0
+        """The next time on any monitor's schedule."""
+        self._sent: dict[int, int] = {}
+        self._scheduled: dict[tuple[int, str], int] = {}
+
+    def ticks(self, shards: Iterable[Shard], now: int) -> Iterator[tuple[int, Tick]]:
+        """The ticks to write now, by shard."""
+        sizes = {s: sum(len(m.engine.tables.names) for m in s.monitors.values()) for s in shards}
+        early = max(_SOONEST, _PER_GROUP * sum(sizes.values()))
+        self.next_due = now + _HOUSEKEEPING
+        for shard, size in sizes.items():
+            due, waits = [], [_HOUSEKEEPING] if size else []
+            waits += [early] if shard.took_rows else []
+            waits += [_WHILE_WAITING] if shard.waiting_rows else []
+            for name, monitor in shard.active.items():
+                plan = monitor.engine.plan
+                if not monitor.engine.tables.names:
+                    continue
+                if plan.expire_after:
+                    waits.append(max(_SOONEST, int(plan.expire_after * SECOND) // 4))
+                if plan.period:
+                    period = round(plan.period * SECOND)
+                    last = self._scheduled.get((shard.number, name), monitor.ticked_at)
+                    self.next_due = min(self.next_due, (now // period + 1) * period)
+                    if now // period != last // period:
+                        self._scheduled[shard.number, name] = now
+                        due.append(name)
+            if due or (waits and abs(now - self._sent.get(shard.number, 0)) >= min(waits)):
+                self._sent[shard.number] = now
+                yield shard.number, Tick(due)

@@ -1,0 +1,13 @@
+"""`python -m streamcp.service.warm` compiles the loops into the cache, as an image's build does."""
+
+from streamcp.core.kernel.loop import take_rows
+from streamcp.kafka_io.splitting import split
+
+
+def compile_loops() -> None:
+    split()
+    take_rows()
+
+
+if __name__ == "__main__":
+    compile_loops()

@@ -1,0 +1,97 @@
+"""Input that cannot be used, and the dead letters that keep it."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Literal, NamedTuple
+
+from streamcp.core.events import Ints
+
+Reason = Literal[
+    "unreadable_batch",
+    "too_large",
+    "too_deep",
+    "not_json",
+    "not_an_event",
+    "missing_score",
+    "bad_score",
+    "bad_probabilities",
+    "unknown_label",
+    "bad_timestamp",
+    "future_timestamp",
+    "bad_threshold",
+    "bad_label_probability",
+    "missing_group",
+    "bad_group",
+    "group_name_too_long",
+    "too_many_groups",
+]
+Headers = list[tuple[str, bytes]]
+
+LARGEST_VALUE = 900_000
+"""Of any record that streamcp writes; it leaves room for headers under a broker's default limit."""
+_LISTED_POSITIONS = 1000
+
+
+class Rejection(NamedTuple):
+    """One event, or one whole message."""
+
+    message: int
+    position: int
+    """In the message's array, or -1 for the whole message."""
+    reason: Reason
+    detail: str
+
+
+class Origin(NamedTuple):
+    """Whose input a dead letter was."""
+
+    monitor: str
+    topic: str
+    partition: int
+
+
+def dead_letter(
+    origin: Origin, offset: int, reason: Reason, detail: str, value: bytes, **more: object
+) -> tuple[bytes, Headers]:
+    """The value as it came, so that it can be sent again, with the story in its headers."""
+    headers = {**origin._asdict(), "offset": offset, "reason": reason, "detail": detail, **more}
+    if len(value) > LARGEST_VALUE:
+        headers["truncated_from"] = len(value)
+    encoded = [(key, str(text).encode(errors="replace")) for key, text in headers.items()]
+    return value[:LARGEST_VALUE], encoded
+
+
+def dead_letters(
+    origin: Origin, values: Sequence[bytes], offsets: Ints, rejections: Iterable[Rejection]
+) -> Iterator[tuple[bytes, Headers]]:
+    """One for each rejected message. The events of an array share one for each reason."""
+    parts: dict[int, dict[Reason, list[Rejection]]] = {}
+    for rejection in sorted(rejections):
+        parts.setdefault(rejection.message, {}).setdefault(rejection.reason, []).append(rejection)
+    for message, by_reason in parts.items():
+        offset, array = int(offsets[message]), None
+        for reason, rejected in by_reason.items():
+            detail = rejected[0].detail
+            if rejected[0].position < 0:
+                yield dead_letter(origin, offset, reason, detail, values[message])
+                continue
+            array = array or _elements(values[message])
+            for start in range(0, len(rejected), _LISTED_POSITIONS):
+                positions = [r.position for r in rejected[start : start + _LISTED_POSITIONS]]
+                value = _some_of(array, positions) or values[message]
+                yield dead_letter(origin, offset, reason, detail, value, positions=positions)
+
+
+def _elements(value: bytes) -> list[Any]:
+    try:
+        return list(json.loads(value))
+    except (ValueError, RecursionError):
+        # msgspec skipped a field that json cannot read, so the whole message is copied.
+        return []
+
+
+def _some_of(array: list[Any], positions: list[int]) -> bytes:
+    try:
+        return json.dumps([array[position] for position in positions]).encode()
+    except (IndexError, RecursionError):
+        return b""

@@ -1,0 +1,162 @@
+"""Records of the samples topic: the log of which a shard's state is a function."""
+
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from streamcp.core.events import Events
+from streamcp.core.merge import Keyed
+from streamcp.errors import InputError
+from streamcp.wire.rejections import LARGEST_VALUE
+
+FORMAT = 1
+_DTYPES = {
+    "group": "<i4",
+    "time": "<i8",
+    "score": "<f8",
+    "label": "i1",
+    "threshold": "<f8",
+    "label_probability": "<f8",
+    "key": "<i8",
+    "source": "<u2",
+}
+_ROWS_PER_ENTRY = 16_384
+
+
+class Columns(msgspec.Struct):
+    """Rows as packed little-endian columns."""
+
+    groups: list[str]
+    columns: dict[str, memoryview]
+
+
+class Rows(msgspec.Struct, tag="rows"):
+    monitor: str
+    meaning: str
+    rows: Columns
+
+
+class Place(msgspec.Struct, array_like=True):
+    """How far one input partition has been read."""
+
+    partition: int
+    next_offset: int
+    newest: int
+    """The highest key that its rows have had."""
+    bound: int
+
+
+class Progress(msgspec.Struct, tag="progress"):
+    """Sent to every shard, after the rows that it covers."""
+
+    topic: str
+    topic_id: str
+    partitions: int
+    places: list[Place]
+
+
+class Tick(msgspec.Struct, tag="tick"):
+    """Time to recalibrate: every group of the `due` monitors, and others that should not wait."""
+
+    due: list[str]
+
+
+class Reset(msgspec.Struct, tag="reset"):
+    monitor: str
+    group: str | None
+    """None for every group."""
+
+
+Entry = Rows | Progress | Tick | Reset
+
+
+class Record(msgspec.Struct):
+    format: int
+    now: int
+    entries: list[Entry]
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(Record).decode
+
+
+def shard_of(monitor: str, group: str, shards: int) -> int:
+    """Stored state depends on this, so it can never change."""
+    # CRC-32 is linear, so like names share low bits; the multiplication spreads them.
+    mixed = zlib.crc32(f"{monitor}/{group}".encode()) * 0x9E3779B1 & 0xFFFFFFFF
+    return mixed * shards >> 32
+
+
+def pack(rows: Keyed) -> Columns:
+    """Only the groups that the rows use are named."""
+    events = rows.events
+    used = np.flatnonzero(np.bincount(events.group, minlength=1))
+    renumbered = np.empty(len(events.groups), np.int32)
+    renumbered[used] = np.arange(len(used))
+    columns = {**events.columns(), "key": rows.key, "source": rows.source}
+    columns["group"] = renumbered.take(events.group)
+    return Columns(
+        [events.groups[code] for code in used.tolist()],
+        {name: np.ascontiguousarray(c, _DTYPES[name]).data for name, c in sorted(columns.items())},
+    )
+
+
+def unpack(packed: Columns) -> Keyed:
+    columns: dict[str, Any] = {
+        name: np.frombuffer(data, _DTYPES[name]).copy() for name, data in packed.columns.items()
+    }
+    key, source = columns.pop("key"), columns.pop("source")
+    return Keyed(Events(packed.groups, **columns), key, source)
+
+
+def row_entries(monitor: str, meaning: str, rows: Keyed) -> Iterator[bytes]:
+    """Encoded entries, each small enough for a record."""
+    for start in range(0, len(rows), _ROWS_PER_ENTRY):
+        some = rows.take(slice(start, start + _ROWS_PER_ENTRY))
+        entry = _encode(Rows(monitor, meaning, pack(some)))
+        if len(entry) <= LARGEST_VALUE:
+            yield entry
+        else:
+            yield from row_entries(monitor, meaning, some.take(slice(len(some) // 2)))
+            yield from row_entries(monitor, meaning, some.take(slice(len(some) // 2, None)))
+
+
+def encode_entry(entry: Entry) -> bytes:
+    return _encode(entry)
+
+
+def records(entries: Iterable[bytes], now: int) -> Iterator[bytes]:
+    """As few records as hold the encoded entries, in order."""
+    held: list[Any] = []
+    size = 0
+    for entry in entries:
+        if held and size + len(entry) > LARGEST_VALUE:
+            yield _encode(Record(FORMAT, now, held))
+            held, size = [], 0
+        held.append(msgspec.Raw(entry))
+        size += len(entry)
+    if held:
+        yield _encode(Record(FORMAT, now, held))
+
+
+def decode(value: bytes) -> Record | None:
+    """None for something that streamcp did not write. A newer format is an error."""
+    try:
+        if (found := msgspec.msgpack.decode(value, type=_Versioned).format) > FORMAT:
+            raise newer_format("samples", found)
+        return _decode(value)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return None
+
+
+def newer_format(role: str, found: int) -> InputError:
+    return InputError(
+        f"the {role} topic holds format {found}, which a newer streamcp wrote; upgrade this replica"
+    )
