@@ -1,0 +1,89 @@
+"""When labels arrive, and what a monitor can do with rows that have no timestamps."""
+
+import re
+from dataclasses import dataclass
+from datetime import timedelta
+
+import numpy as np
+
+from streamcp.config.durations import format_duration, parse_duration
+from streamcp.config.monitor import MonitorSettings, Recalibrate
+from streamcp.core.events import SECOND, Ints
+from streamcp.errors import InputError
+
+DEFAULT_EVERY_EVENTS = 100
+# The latest time that a file can hold, plus this, still fits 64 bits.
+_LONGEST_DELAY = "5y"
+
+
+@dataclass(frozen=True)
+class LabelDelay:
+    """How long after its row a label becomes known: a duration, or a count of later rows."""
+
+    seconds: float = 0.0
+    rows: int = 0
+    unit_given: bool = True
+
+    def __bool__(self) -> bool:
+        return bool(self.seconds or self.rows)
+
+    def __str__(self) -> str:
+        return f"{self.rows} rows" if self.rows else format_duration(self.seconds)
+
+    def arrivals(self, time: Ints, has_time: bool) -> Ints:
+        """When the label of each row arrives, for rows in time order."""
+        if self.seconds and not has_time:
+            raise InputError(
+                f"a label delay of {self} needs timestamps, and the data has none; "
+                "give a count of rows, such as 200rows"
+            )
+        if self.rows and has_time and not self.unit_given:
+            raise InputError(
+                f"a label delay of {self.rows} has no unit; write {self.rows}s, {self.rows}m "
+                f"or another duration, or {self.rows}rows"
+            )
+        if self.rows:
+            ahead = min(self.rows, len(time))
+            # Just after the last row that must not see it.
+            return np.concatenate([time[ahead:], np.full(ahead, time[-1])]) + 1
+        return time + round(self.seconds * SECOND) if self.seconds else time
+
+
+def parse_label_delay(given: str | int | timedelta | None) -> LabelDelay:
+    """A delay as it is typed.
+
+    >>> [str(parse_label_delay(typed)) for typed in ("90m", "200 rows", timedelta(days=2))]
+    ['90m', '200 rows', '2d']
+    """
+    if isinstance(given, timedelta):
+        given = f"{given.total_seconds():f}s"
+    typed = "0" if given is None else str(given).strip()
+    if count := re.fullmatch(r"([0-9]{1,18})\s*(rows?)?", typed, re.IGNORECASE):
+        return LabelDelay(rows=int(count[1]), unit_given=bool(count[2]))
+    try:
+        seconds = parse_duration(typed)
+    except InputError as error:
+        raise InputError(f"label delay: {error}; or a count of rows, such as 200rows") from None
+    if seconds > parse_duration(_LONGEST_DELAY):
+        raise InputError(f"a label delay can be at most {_LONGEST_DELAY}; found {typed[:60]!r}")
+    return LabelDelay(seconds=seconds)
+
+
+def without_timestamps(monitor: MonitorSettings) -> MonitorSettings:
+    """The monitor as it runs by row count. A setting that needs a real clock is an error."""
+    needs_clock = {
+        "recalibrate.every": (monitor.recalibrate.every, "set every_events in its place"),
+        "window.max_age": (monitor.window.max_age, "remove it"),
+        "target.negatives_per_hour: stream": (
+            monitor.target.negatives_per_hour == "stream",
+            "give the rate as a number",
+        ),
+    }
+    for setting, (used, remedy) in needs_clock.items():
+        if used:
+            raise InputError(
+                f"{setting} needs timestamps, and the data has none; {remedy}, or add timestamps "
+                "(input.fields.timestamp names a file's column)"
+            )
+    count = monitor.recalibrate.every_events or DEFAULT_EVERY_EVENTS
+    return monitor.model_copy(update={"recalibrate": Recalibrate(every_events=count)})

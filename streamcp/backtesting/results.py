@@ -1,0 +1,90 @@
+"""What a backtest found. `--json` prints a `Summary`."""
+
+from datetime import datetime
+from typing import Literal
+
+import msgspec
+
+from streamcp.core.results import Controls, Incident
+
+Method = Literal["streamcp", "rolling", "fixed"]
+Standing = Literal["within_budget", "at_budget", "over_budget", "too_few_labels", "biased_labels"]
+Interval = tuple[float, float]
+
+
+class Outcome(msgspec.Struct, frozen=True, kw_only=True):
+    """How one method did on the rows for which it had a threshold. None means not measurable."""
+
+    status: Standing
+    budget: float | None
+    """The share of errors allowed."""
+    error_ratio: float | None
+    """The share of errors made: false alarms, misses, or sets without the true class."""
+    error_interval: Interval | None
+    judged_rows: int
+    alarms: int
+    alarms_per_hour: float | None
+    judged_negatives: int
+    false_alarms: int
+    false_alarm_ratio: float | None
+    false_alarm_interval: Interval | None
+    false_alarms_per_hour: float | None
+    judged_positives: int
+    true_alarms: int
+    recall: float | None
+    recall_interval: Interval | None
+    coverage: float | None
+    mean_set_size: float | None
+
+
+class GroupResult(msgspec.Struct, frozen=True, kw_only=True):
+    """One group, or all of them together."""
+
+    rows: int
+    negatives: int
+    positives: int
+    drift_events: int
+    unlabelled_drift_events: int
+    breach_events: int
+    streamcp: Outcome
+    rolling: Outcome
+    """The same window with no guard."""
+    fixed: Outcome
+    """A percentile of the first samples, never changed."""
+
+    def of(self, method: Method) -> Outcome:
+        outcome: Outcome = getattr(self, method)
+        return outcome
+
+
+class RowIncident(Incident, frozen=True, kw_only=True, omit_defaults=True):
+    """An incident, with its place in the data."""
+
+    row: int | None
+    """The index of the group's row at which it was detected; None if the group had no more."""
+
+
+class Promise(msgspec.Struct, frozen=True, kw_only=True):
+    """The monitor's target."""
+
+    controls: Controls
+    alpha: float | None
+    per_hour: float | None
+    confidence: float | None
+
+
+class Summary(msgspec.Struct, frozen=True, kw_only=True):
+    """A whole backtest."""
+
+    schema: int = 1
+    verdict: str
+    monitor: str
+    target: Promise
+    label_delay: str | None
+    start: datetime | None
+    """None if the data has no timestamps."""
+    end: datetime | None
+    overall: GroupResult
+    groups: dict[str, GroupResult]
+    incidents: list[RowIncident]
+    notes: list[str]

@@ -1,0 +1,50 @@
+"""A backtest's summary for the terminal."""
+
+import textwrap
+
+from streamcp.backtesting import wording
+from streamcp.backtesting.results import GroupResult, Summary
+from streamcp.terminal import aligned
+
+_MOST_GROUPS = 20
+_MOST_INCIDENTS = 10
+_LONGEST_NAME = 40
+
+
+def as_text(summary: Summary) -> str:
+    """The verdict, each method overall and in each group, and the first incidents."""
+    measures = wording.measures(summary)
+    table = [["Group", "Method", *measures, "Status", "Drift"]]
+
+    def add(name: str, group: GroupResult) -> None:
+        for method in wording.METHODS:
+            outcome, leads = group.of(method), method == "streamcp"
+            shown = [measure(outcome) for measure in measures.values()]
+            status, drift = wording.STANDINGS[outcome.status], f"{group.drift_events:,}"
+            table.append([name * leads, method, *shown, status, drift * leads])
+
+    groups = wording.by_concern(summary)
+    if len(groups) > 1:
+        add("(all groups)", summary.overall)
+    for name, group in groups[:_MOST_GROUPS]:
+        add(wording.shortened(name, _LONGEST_NAME), group)
+    blocks = [
+        textwrap.fill(summary.verdict, 100, break_on_hyphens=False),
+        f"{summary.monitor}: {wording.scope(summary)}",
+        aligned(table) + _more(len(groups) - _MOST_GROUPS, "group"),
+    ]
+    if incidents := [i for i in summary.incidents if i.kind != "breach_cleared"]:
+        lines = [
+            [
+                wording.when(summary, incident.detected_at),
+                wording.shortened(incident.group, _LONGEST_NAME),
+                wording.what_happened(incident),
+            ]
+            for incident in incidents[:_MOST_INCIDENTS]
+        ]
+        blocks.append(aligned(lines) + _more(len(incidents) - _MOST_INCIDENTS, "incident"))
+    return "\n\n".join(blocks)
+
+
+def _more(count: int, noun: str) -> str:
+    return f"\n... and {wording.counted(count, f'more {noun}')}, in the JSON" if count > 0 else ""

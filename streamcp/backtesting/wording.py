@@ -1,0 +1,171 @@
+"""The names and number formats that the terminal and the report share."""
+
+from collections.abc import Callable
+from datetime import datetime
+
+import numpy as np
+
+from streamcp.backtesting.results import (
+    GroupResult,
+    Interval,
+    Method,
+    Outcome,
+    RowIncident,
+    Standing,
+    Summary,
+)
+from streamcp.core.results import Controls
+
+METHODS: dict[Method, str] = {
+    "streamcp": "streamcp",
+    "rolling": "Plain rolling window",
+    "fixed": "Fixed percentile",
+}
+STANDINGS: dict[Standing, str] = {
+    "biased_labels": "biased labels",
+    "over_budget": "over budget",
+    "at_budget": "at budget",
+    "within_budget": "within budget",
+    "too_few_labels": "too few labels",
+}
+ERRORS: dict[Controls, str] = {
+    "false_alarms": "False alarms",
+    "misses": "Misses",
+    "coverage": "Missed classes",
+}
+SAMPLES: dict[Controls, str] = {
+    "false_alarms": "negative",
+    "misses": "positive",
+    "coverage": "labelled event",
+}
+NOTHING = "-"
+Measure = Callable[[Outcome], str]
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    """A few significant digits, with no exponent.
+
+    >>> [number(value) for value in (0.012345, 12.0, 12345.6)]
+    ['0.0123', '12', '12,346']
+    """
+    if value is None:
+        return NOTHING
+    if abs(value) >= 10**digits:
+        return f"{value:,.0f}"
+    return np.format_float_positional(value, digits, fractional=False, trim="-")
+
+
+def percent(ratio: float | None) -> str:
+    """Near 100%, the digits that matter are those of what is missing.
+
+    >>> [percent(ratio) for ratio in (0.010234, 0.5, 0.99987)]
+    ['1.02%', '50%', '99.987%']
+    """
+    if ratio is None:
+        return NOTHING
+    nines = int(-np.log10(1 - ratio)) if 0.9 < ratio < 1 - 1e-12 else 1
+    return f"{number(100 * ratio, 2 + max(nines, 1))}%"
+
+
+def span(interval: Interval | None) -> str:
+    return f"{percent(interval[0])[:-1]} to {percent(interval[1])}" if interval else NOTHING
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def moment(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M}"
+
+
+def when(summary: Summary, time: datetime) -> str:
+    """A moment on the data's clock, which counts rows if there are no timestamps."""
+    return moment(time) if summary.start else f"row {int(time.timestamp()) + 1:,}"
+
+
+def shortened(name: str, length: int) -> str:
+    return name if len(name) <= length else f"{name[: length - 3]}..."
+
+
+def budget_used(outcome: Outcome) -> float | None:
+    """Errors made over errors allowed."""
+    if outcome.error_ratio is None or not outcome.budget:
+        return None
+    return outcome.error_ratio / outcome.budget
+
+
+def promised(controls: Controls, error_ratio: float | None) -> float | None:
+    """An error ratio as its target is stated: a false-alarm rate, a recall or a coverage."""
+    return error_ratio if error_ratio is None or controls == "false_alarms" else 1 - error_ratio
+
+
+def measures(summary: Summary) -> dict[str, Measure]:
+    """What there is to show of an outcome, by heading: the promised rate and its interval first."""
+    controls = summary.target.controls
+    name = {"false_alarms": "False-alarm rate", "misses": "Recall", "coverage": "Coverage"}
+
+    def interval(outcome: Outcome) -> str:
+        ends = outcome.error_interval
+        return span(ends and (ends if controls == "false_alarms" else (1 - ends[1], 1 - ends[0])))
+
+    shown: dict[str, Measure] = {
+        name[controls]: lambda o: percent(promised(controls, o.error_ratio)),
+        "90% interval": interval,
+    }
+    if controls == "coverage":
+        return {**shown, "Mean set size": lambda o: number(o.mean_set_size)}
+    if controls == "misses":
+        shown["False-alarm rate"] = lambda o: percent(o.false_alarm_ratio)
+    else:
+        shown["Recall"] = lambda o: percent(o.recall)
+    if summary.target.per_hour:
+        shown["False alarms/h"] = lambda o: number(o.false_alarms_per_hour)
+    if summary.start:
+        shown["Alarms/h"] = lambda o: number(o.alarms_per_hour)
+    return shown
+
+
+def scope(summary: Summary) -> str:
+    """What was replayed."""
+    parts = [counted(summary.overall.rows, "row")]
+    if len(summary.groups) > 1:
+        parts[0] += f" in {len(summary.groups):,} groups"
+    if summary.start and summary.end:
+        parts.append(f"{moment(summary.start)} to {moment(summary.end)} UTC")
+    late = summary.label_delay
+    return ", ".join([*parts, f"labels {late} late" if late else "labels known at once"])
+
+
+def by_concern(summary: Summary) -> list[tuple[str, GroupResult]]:
+    """The groups in trouble, worst first, and then the busiest."""
+
+    def concern(item: tuple[str, GroupResult]) -> tuple[bool, float, int]:
+        outcome = item[1].streamcp
+        over = (budget_used(outcome) or 0.0) if outcome.status == "over_budget" else 0.0
+        return outcome.status == "biased_labels", over, item[1].rows
+
+    return sorted(summary.groups.items(), key=concern, reverse=True)
+
+
+def what_happened(incident: RowIncident) -> str:
+    """An incident in a few words."""
+    size = number(abs(incident.effect_size or 0.0), 2)
+    changes = {
+        "up": f"moved up by {size} sd",
+        "down": f"moved down by {size} sd",
+        "wider": f"spread out, to {size} times as wide",
+        "narrower": f"drew in, to {size} times as wide",
+        "upper_tail": f"fell in the upper tail {size} times as often",
+        "lower_tail": f"fell in the lower tail {size} times as often",
+        None: "",
+    }
+    rate = f"errors at {percent(incident.observed_ratio)}, budget {percent(incident.alpha)}"
+    return {
+        "drift": f"Drift: scores {changes[incident.change]}",
+        "unlabelled_drift": f"Label-free warning: scores {changes[incident.change]}",
+        "breach": f"Breach: recent {rate}",
+        "breach_cleared": "The breach cleared",
+        "biased_labels": "Biased labels: the threshold is held",
+        "labels_sound": "Labels are a fair sample again",
+    }[incident.kind]

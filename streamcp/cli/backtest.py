@@ -1,0 +1,133 @@
+"""`streamcp backtest`: a file replayed through the engine."""
+
+import argparse
+import contextlib
+import os
+import sys
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+from streamcp.cli import data_options, options
+from streamcp.config.monitor import MonitorSettings
+from streamcp.errors import InputError
+
+if TYPE_CHECKING:
+    from streamcp.files.reader import Table
+
+_BAR_WIDTH = 30
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's arguments."""
+    options.add_config(parser)
+    data_options.add_data(parser)
+    options.add_monitor(parser)
+    parser.add_argument(
+        "--label-delay",
+        metavar="D",
+        help="how long after its row a label is known, such as 6h or 200rows (default: at once)",
+    )
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument(
+        "--decisions", type=Path, metavar="OUT.csv", help="write each row's threshold and alarm"
+    )
+    parser.add_argument(
+        "--html", type=Path, metavar="OUT", help="write a report that opens offline"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    """Print the summary, whatever its verdict, and write the files that were asked for."""
+    import msgspec
+
+    from streamcp.backtesting.clock import parse_label_delay
+    from streamcp.config.loader import load
+
+    name, monitor = options.pick_monitor(load(args.config, offline=True), args.monitor)
+    delay = parse_label_delay(args.label_delay)
+    _check_outputs(args)
+    with _progress_bar("Reading") as progress:
+        progress(0.0)
+        table = _read_while_engine_loads(args.data, monitor)
+
+    from streamcp.backtesting.comparison import compare
+    from streamcp.backtesting.decisions import write_decisions
+    from streamcp.backtesting.stream import stream_of
+    from streamcp.backtesting.text import as_text
+
+    stream = stream_of(table, name, monitor, delay)
+    data_options.show_notes(stream.notes)
+    with _progress_bar("Replaying") as progress:
+        progress(0.0)
+        comparison = compare(stream, progress)
+    if args.decisions:
+        with _created(args.decisions) as file:
+            write_decisions(comparison, file)
+    if args.html:
+        from streamcp.backtesting.report.page import render
+
+        with _progress_bar("Trying other targets") as progress:
+            page = render(comparison, progress)
+        with _created(args.html) as file:
+            file.write(page.encode())
+    summary = comparison.summary
+    print(msgspec.json.encode(summary).decode() if args.json else as_text(summary))
+    return 0
+
+
+def _read_while_engine_loads(source: str, monitor: MonitorSettings) -> "Table":
+    from streamcp.files.reader import read_table
+
+    # Ctrl-C could not end a thread that waits for a pipe or a keyboard.
+    if not os.path.isfile(source):
+        return read_table(source, monitor)
+    with ThreadPoolExecutor(1) as pool:
+        reading = pool.submit(read_table, source, monitor)
+        from streamcp.core.kernel.loop import take_rows
+
+        # A first load compiles, and the error for a small bad file should not wait for that.
+        if not reading.done():
+            take_rows()
+        return reading.result()
+
+
+def _check_outputs(args: argparse.Namespace) -> None:
+    """A mistyped path should cost neither the input nor the wait for a long run."""
+    taken = {os.path.realpath(args.data): "the data", os.path.realpath(args.config): "the config"}
+    for option, path in (("--decisions", args.decisions), ("--html", args.html)):
+        if path is None:
+            continue
+        if (other := taken.setdefault(os.path.realpath(path), option)) != option:
+            raise InputError(f"{option} {path} would overwrite {other}; choose another name")
+        if os.path.isdir(path):
+            raise InputError(f"{option} {path} is a folder; name a file")
+        if not os.path.isdir(path.parent):
+            raise InputError(f"{option} {path}: there is no folder {path.parent}")
+
+
+@contextlib.contextmanager
+def _created(path: Path) -> Iterator[IO[bytes]]:
+    try:
+        with path.open("wb") as file:
+            yield file
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+@contextlib.contextmanager
+def _progress_bar(title: str) -> Iterator[Callable[[float], None]]:
+    """Drawn on standard error if that is a terminal, and wiped afterwards."""
+
+    def draw(line: str) -> None:
+        if sys.stderr.isatty():
+            print(f"\r{line}\x1b[K", end="", file=sys.stderr, flush=True)
+
+    def progress(share: float) -> None:
+        draw(f"{title} [{'#' * round(share * _BAR_WIDTH):<{_BAR_WIDTH}}] {share:4.0%}")
+
+    try:
+        yield progress
+    finally:
+        draw("")
