@@ -135,8 +135,8 @@ def group_values(column: Column) -> tuple[list[str], NDArray[np.int32]]:
     """The different values of a `group_by` field as text, and each row's index into them."""
     positions: dict[str, int] = {}
     values, index = distinct(column)
-    if None in values:
-        absent = np.array([value is None for value in values])[index]
+    if None in values or "" in values:
+        absent = np.array([value in (None, "") for value in values])[index]
         column.refuse(absent, "every row needs a value for each group_by field")
     texts = [value_text(value) for value in values]
     # Spreadsheets and pandas write JSON's true as TRUE and True.

@@ -52,6 +52,9 @@ class DelimitedSheet(Sheet):
         frame = self._read_regular(wanted, hints)
         if frame is None:
             tidy, self._lines = self._tidy(wanted)
+            gaps = self._lines[-1] - self._lines[0] + 1 - len(self._lines)
+            if gaps and len(self.columns) == 1:
+                self.notes.append(f"empty lines among the scores are not counted: {gaps:,}")
             frame = _scan(tidy, ",", 0, [pl.String] * len(wanted)).collect()
         self._refuse_totals(frame.height)
         return frame.get_columns()

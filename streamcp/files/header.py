@@ -48,11 +48,7 @@ def find_header(name: str, lines: Sequence[str], expected: Collection[str]) -> H
             f"{name} has no header in its first {ROWS_SEARCHED} rows; "
             "add a line that names the columns, such as: timestamp,score,label"
         )
-    _, header = max(candidates, key=lambda candidate: candidate[0])
-    if len(header.names) == 1:
-        # A comma below a lone name is a decimal comma.
-        return Header(";", header.names, header.line, header.title_lines)
-    return header
+    return max(candidates, key=lambda candidate: candidate[0])[1]
 
 
 def _candidates(
@@ -77,7 +73,9 @@ def _candidates(
                 while not cells[-1]:
                     cells.pop()
                 rank = (bool(known), len(cells), -reader.line_num)
-                yield rank, Header(separator, cells, reader.line_num, above)
+                # A comma below a lone name is a decimal comma.
+                used = separator if len(row) > 1 else ";"
+                yield rank, Header(used, cells, reader.line_num, above)
             above += 1
     except csv.Error:
         return

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from streamcp.config.monitor import MonitorSettings
 from streamcp.core.classes import ClassProbabilities
 from streamcp.core.events import SECOND, Events, Floats
-from streamcp.core.groups import group_name
+from streamcp.core.groups import POOLED, group_name
 from streamcp.core.labels import NEGATIVE, POSITIVE, UNLABELLED, LabelCodes
 from streamcp.files import cells, probabilities
 from streamcp.files.formats import open_sheet
@@ -52,8 +52,10 @@ def read_table(source: str | Path | Sheet, monitor: MonitorSettings) -> Table:
     if _is_multi_class(monitor):
         classes = found.class_probabilities()
         score, label = np.zeros(rows), np.full(rows, UNLABELLED, np.int8)
+        labelled = classes.true_class >= 0
     else:
         score, label = cells.numbers(found.required("score"), required=True), found.labels()
+        labelled = label != UNLABELLED
     timestamp = found.optional("timestamp")
     if timestamp is None:
         sheet.notes.append(f"there is no {paths.timestamp!r} column, so rows are taken in order")
@@ -65,7 +67,7 @@ def read_table(source: str | Path | Sheet, monitor: MonitorSettings) -> Table:
         score=score,
         label=label,
         threshold=None if classes else _optional_numbers(found.get("threshold")),
-        label_probability=_label_probabilities(found.get("label_probability")),
+        label_probability=_label_probabilities(found.get("label_probability"), labelled),
     )
     return Table(
         events,
@@ -166,6 +168,8 @@ def _groups(columns: list[Column], rows: int) -> tuple[list[tuple[str, ...]], ND
     group = np.zeros(rows, np.int32)
     for column in columns:
         values, index = cells.group_values(column)
+        if len(columns) == 1 and POOLED in values:
+            column.refuse(index == values.index(POOLED), "that name is kept for all groups pooled")
         if len(combinations) == 1:
             pairs, group = np.arange(len(values)), index
         else:
@@ -180,8 +184,9 @@ def _optional_numbers(column: Column | None) -> Floats | None:
     return cells.numbers(column, required=False) if column else None
 
 
-def _label_probabilities(column: Column | None) -> Floats | None:
+def _label_probabilities(column: Column | None, labelled: NDArray[np.bool_]) -> Floats | None:
     values = _optional_numbers(column)
     if column and values is not None:
-        column.refuse((values <= 0) | (values > 1), "it must be above 0, and at most 1")
+        wrong = (values < 0) | (values > 1) | ((values == 0) & labelled)
+        column.refuse(wrong, "it must be above 0, and at most 1")
     return values

@@ -41,6 +41,7 @@ def times(column: Column) -> Ints:
     else:
         micros = _from_text(column, values.cast(pl.String))
     column.refuse(micros.is_null() | (micros.abs() >= _LIMIT_MICROSECONDS), _UNREADABLE)
+    column.refuse(micros < 0, "a time must not be before 1970")
     nanoseconds: Ints = micros.to_numpy() * 1000
     return nanoseconds
 

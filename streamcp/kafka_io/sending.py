@@ -57,6 +57,7 @@ def deliver(settings: Settings, topic: str, messages: Iterable[tuple[int, bytes,
     producer = clients.producer(options, batch_size=1, linger_ms=0)
     waiting: deque[tuple[Any, int]] = deque()
     confirmed = 0
+    stamps: dict[int, int] = {}
 
     def confirm_until(left: int) -> None:
         nonlocal confirmed
@@ -68,7 +69,11 @@ def deliver(settings: Settings, topic: str, messages: Iterable[tuple[int, bytes,
     try:
         with explained(f"write to topic {topic}"):
             for partition, value, events in messages:
-                waiting.append((producer.send(topic, value, partition=partition), events))
+                # Events with no timestamp of their own are ordered by the record's.
+                stamp = max(time.time_ns() // 10**6, stamps.get(partition, 0) + 1)
+                stamps[partition] = stamp
+                future = producer.send(topic, value, partition=partition, timestamp_ms=stamp)
+                waiting.append((future, events))
                 confirm_until(_MESSAGES_IN_FLIGHT)
             confirm_until(0)
     except BrokerError as error:

@@ -63,6 +63,7 @@ def test_too_little_data_exits_1_and_says_how_much_is_needed(command):
         ("score,is_fraud\n1,1\n", "every row counts"),
         ('{"score": 1}\n', "every row counts"),
         ("score,label,label_probability\n1,0,0.5\n", "uniform sample"),
+        ("score\n1\n\n2\n", "empty lines among the scores are not counted: 1"),
         ("0\n0.5\n", "remove it if pandas wrote it"),
         ("n/a\n0.5\n", "'n/a', is read as the score"),
     ],

@@ -5,6 +5,7 @@ import socket
 from collections import defaultdict
 from contextlib import closing
 from datetime import datetime
+from itertools import pairwise
 
 import pytest
 import yaml
@@ -14,6 +15,7 @@ from streamcp.cli.main import main
 from streamcp.kafka_io import clients
 from streamcp.kafka_io.committed import read_to_end
 from streamcp.kafka_io.topics import input_partitions
+from tests.support.secured import SecuredBroker
 
 HEADER = "timestamp,key,score,label\n"
 
@@ -26,13 +28,13 @@ def admin(broker):
 
 @pytest.fixture
 def send(broker, unique_name, tmp_path, capsys):
-    def run(data, servers=broker.servers):
+    def run(data, kafka=None):
         if isinstance(data, str):
             (tmp_path / "data.csv").write_text(data)
             data = tmp_path / "data.csv"
         monitor = {"input": {"topic": unique_name, "group_by": ["key"]}, "target": {"alpha": 0.1}}
         config = {
-            "kafka": {"bootstrap_servers": servers},
+            "kafka": kafka or {"bootstrap_servers": broker.servers},
             "topics": {"shards": 3},
             "monitors": {"m": monitor},
         }
@@ -74,9 +76,10 @@ def test_a_real_file_arrives_whole_with_each_group_in_order(send, on_topic, shar
 
 def test_messages_fit_a_topic_with_a_small_limit(send, on_topic, broker, unique_name):
     broker.create_topic(unique_name, configs={"max.message.bytes": "1000"})
-    status, out, _ = send(HEADER + "".join(f"{i},a,{i},0\n" for i in range(300)))
+    status, out, _ = send("key,score,label\n" + "".join(f"a,{i},0\n" for i in range(300)))
     assert status == 0 and "Created" not in out
     records = on_topic()
+    assert all(a.timestamp < b.timestamp for a, b in pairwise(records))
     assert max(len(record.value) for record in records) < 1000
     assert [e["score"] for r in records for e in json.loads(r.value)] == list(range(300))
 
@@ -106,5 +109,22 @@ def test_a_refused_write_is_not_reported_as_sent(send, broker, unique_name):
 def test_an_unreachable_broker_is_one_line(send):
     with socket.socket() as not_listening:
         not_listening.bind(("127.0.0.1", 0))
-        status, _, err = send(HEADER + "1,a,0.5,0\n", f"127.0.0.1:{not_listening.getsockname()[1]}")
+        servers = f"127.0.0.1:{not_listening.getsockname()[1]}"
+        status, _, err = send(HEADER + "1,a,0.5,0\n", {"bootstrap_servers": servers})
     assert (status, err.count("\n")) == (1, 1) and "unreachable" in err
+
+
+def test_the_right_to_write_is_enough_and_a_missing_right_is_named(
+    send, kafka_installed, unique_name
+):
+    with SecuredBroker() as secured:
+        arguments = HEADER + "1,a,0.5,0\n", secured.options("PLAIN")
+        status, _, err = send(*arguments)
+        assert status == 2 and "may not create it" in err
+        secured.create_topic(unique_name)
+        secured.allow([f"--topic {unique_name} --operation Describe"])
+        status, _, err = send(*arguments)
+        assert (status, err.count("\n")) == (1, 1) and "ACLs forbid it" in err
+        secured.allow([f"--topic {unique_name} --operation Write"])
+        status, out, err = send(*arguments)
+        assert (status, err) == (0, "") and "Sent 1 event " in out

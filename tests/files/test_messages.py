@@ -1,16 +1,20 @@
 import json
 from collections import defaultdict
+from datetime import datetime
 
+import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from streamcp.config.monitor import MonitorSettings
+from streamcp.core.classes import class_rows
 from streamcp.core.events import SECOND
 from streamcp.errors import InputError
 from streamcp.files import messages
 from streamcp.files.reader import table_from_frame
+from streamcp.wire.decoder import EventDecoder
 
 NOW = 1_800_000_000 * SECOND
 
@@ -37,6 +41,58 @@ def test_events_take_the_monitors_shape_and_words(read, monitor_with):
         },
         {"timestamp": f"{time}Z", "who": {"id": "007"}, "out": {"p": 3}},
     ]
+
+
+def as_the_service_reads(table, monitor):
+    values = [v for _, v, _ in messages.pack(table, messages.encode_events(table, monitor), 1, 500)]
+    decoded = EventDecoder(monitor).decode(values, np.zeros(len(values), np.int64), NOW)
+    assert decoded.rejections == []
+    return decoded.events
+
+
+def assert_same(actual, expected):
+    assert [actual.groups[i] for i in actual.group] == [expected.groups[i] for i in expected.group]
+    for name in ("time", "score", "label", "threshold", "label_probability"):
+        columns = [e.columns().get(name, np.full(len(e), np.nan)) for e in (actual, expected)]
+        np.testing.assert_array_equal(*columns)
+
+
+NUMBERS = st.floats(allow_nan=False, allow_infinity=False)
+NAMES = st.text(min_size=1, max_size=5) | st.sampled_from(["007", "7.0", "a/b", "%", '"', "{}"])
+
+
+@given(
+    st.lists(
+        st.fixed_dictionaries(
+            {
+                "m.p": NUMBERS,
+                "truth": st.sampled_from(["0", "1", None]),
+                "timestamp": st.datetimes(datetime(1970, 1, 1), datetime(2027, 1, 1)),
+                "m.é.a": NAMES,
+                "b": st.integers(-5, 5),
+                "threshold": st.none() | NUMBERS,
+                "label_probability": st.none() | st.floats(0.001, 1),
+            }
+        ),
+        min_size=1,
+        max_size=8,
+    ),
+    st.sampled_from([{}, {"negative": ["Ham"]}, {"negative": [1], "positive": ["false", -1]}]),
+)
+def test_the_service_reads_back_the_same_events(monitor_with, records, words):
+    fields = {"score": "m.p", "label": "truth"}
+    monitor = monitor_with(fields=fields, group_by=["m.é.a", "b"], labels=words)
+    table = table_from_frame(pl.DataFrame(records), monitor)
+    in_order = table.events.take(np.argsort(table.events.time, kind="stable"))
+    assert_same(as_the_service_reads(table, monitor), in_order)
+
+
+def test_the_service_reads_back_the_same_classes(read, monitor_with):
+    target = {"alpha": 0.1, "prediction_sets": "per_class"}
+    content = "timestamp,probabilities.7,probabilities.é,label\n1,0.3,0.7,7.0\n2,,1,é\n3,1,0,\n"
+    table = read(content, target=target)
+    expected, _ = class_rows(table.events, table.classes, per_class=True)
+    assert_same(as_the_service_reads(table, monitor_with(target)), expected)
 
 
 def test_row_numbers_are_not_sent_as_times(read, monitor_with):

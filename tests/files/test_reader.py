@@ -108,6 +108,8 @@ REFUSED = {
     "a number with a tail": (CLEAN.replace("-1.5", "1.5x"), "line 3: .*'1.5x'"),
     "unknown label": (CLEAN.replace(",1\n", ",maybe\n"), "line 3: .*'maybe'.*input.labels"),
     "no group": (CLEAN.replace("NA", " "), "line 3: column 'key'"),
+    "the pooled group": (CLEAN.replace("NA", "*"), "line 3: .*pooled"),
+    "an empty JSON group": (json_lines([{"key": "", "score": 1}]), "line 1: column 'key'"),
     "no time": (CLEAN.replace("2024-01-02T03:04:06Z", ""), "line 3: column 'timestamp' is empty"),
     "a missing cell": (CLEAN.replace("NA,", ""), "line 3: 3 cells where the table has 4"),
     "a cut-off last line": (CLEAN[:-3], "line 4: 3 cells"),
@@ -157,6 +159,7 @@ def test_a_bad_file_is_refused_with_its_cause(read, content, message):
         "\ufeff0.25\r\n\r\n1.5\r\n3e0",
         "0,25\n1,5\n3\n",
         "score\n0,25\n1,5\n3\n",
+        "score,\n0.25,\n1.5,\n3,\n",
         "anomaly\n0.25\n1.5\n3\n",
         ",0\n0,0.25\n1,1.5\n2,3\n",
         '"","x"\n"1",0.25\n"2",1.5\n"3",3\n',
@@ -218,7 +221,7 @@ def test_json_is_read_to_its_end_whatever_the_first_lines_hold(read):
 
 
 def test_group_names_are_those_that_the_service_makes_from_json(read):
-    pairs = [(7, "a/b"), (7.0, "a/b"), ("7", "a/b"), ("007", True), (1.5, " é%"), ("7.0", "")]
+    pairs = [(7, "a/b"), (7.0, "a/b"), ("7", "a/b"), ("007", True), (1.5, " é%"), ("7.0", "*")]
     content = json_lines({"score": 1, "a": a, "b": b} for a, b in pairs)
     table = read(content, group_by=["a", "b"])
     assert [row[1] for row in rows(table)] == [group_name(pair) for pair in pairs]
@@ -234,6 +237,9 @@ def test_optional_columns_may_have_gaps(read):
     events = read("score,threshold,label_probability\n1,0.5,\n1,NA,0.1\n").events
     np.testing.assert_array_equal(events.threshold, [0.5, np.nan])
     np.testing.assert_array_equal(events.label_probability, [np.nan, 0.1])
+    assert read("score,label,label_probability\n1,,0\n").events.label_probability.tolist() == [0]
+    with pytest.raises(InputError, match=r"line 2: .*above 0"):
+        read("score,label,label_probability\n1,0,0\n")
     assert read(CLEAN).events.threshold is None
     with pytest.raises(InputError, match=r"line 2: .*at most 1"):
         read("score,label_probability\n1,5\n")
