@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streamcp.core import ranks
 from streamcp.core.events import Floats
-from streamcp.core.labels import NEGATIVE, POSITIVE, UNKNOWN, LabelCodes
+from streamcp.core.labels import NEGATIVE, POSITIVE, UNKNOWN, UNLABELLED, LabelCodes
 from streamcp.errors import InputError
 
 Ratio = float | str | Fraction
@@ -40,7 +40,7 @@ class Calibration:
         """Which of these scores are alarms."""
         if self.threshold is None:
             raise InputError(f"there is no threshold: it needs {self.needed} scores, not {self.n}")
-        values = _finite(scores)
+        values = finite_scores(scores)
         return values > self.threshold if self.alarm_when == "above" else values < self.threshold
 
 
@@ -73,11 +73,13 @@ def calibrate(
     sure = None if confidence is None else float(probability(confidence, "confidence"))
     if alarm_when not in ("above", "below"):
         raise InputError(f"alarm_when is 'above' or 'below', not {alarm_when!r}")
-    sample = _finite(scores)
+    sample = finite_scores(scores)
     if sample.ndim != 1:
         raise InputError(f"scores must be one column; these have the shape {sample.shape}")
     if labels is not None:
-        sample = sample[_codes(labels, len(sample)) == (NEGATIVE if recall is None else POSITIVE)]
+        sample = sample[
+            label_codes(labels, len(sample)) == (NEGATIVE if recall is None else POSITIVE)
+        ]
     n = len(sample)
     depth = ranks.depth(n, *level.as_integer_ratio(), sure or 0.0)
     # Scores are mirrored if need be, so that errors are always the high ones.
@@ -136,7 +138,8 @@ def _sorted_from(values: Floats, start: int) -> Floats:
     return np.sort(values[start:])
 
 
-def _finite(scores: ArrayLike) -> Floats:
+def finite_scores(scores: ArrayLike) -> Floats:
+    """A caller's scores as floats, all finite."""
     try:
         values = np.asarray(scores, np.float64)
     except (TypeError, ValueError) as error:
@@ -147,20 +150,19 @@ def _finite(scores: ArrayLike) -> Floats:
     return values
 
 
-def _codes(labels: ArrayLike, count: int) -> NDArray[Any]:
-    given = np.asarray(labels)
+def label_codes(labels: ArrayLike, count: int, known: LabelCodes | None = None) -> NDArray[np.int8]:
+    """A caller's `count` labels as codes. `known` may add words, or give 0 and 1 other meanings."""
+    given, known = np.asarray(labels), known or LabelCodes()
     if given.shape != (count,):
         raise InputError(f"there are {count} scores, but labels of the shape {given.shape}")
+    codes = np.full(count, UNKNOWN, np.int8)
     if given.dtype.kind in "biuf":
-        codes = given
-        unknown = (given != NEGATIVE) & (given != POSITIVE) & ~np.isnan(given)
-    else:
-        known = LabelCodes()
-        # NaN and pandas' NA are unlabelled, as None is.
-        absent = ("nan", "<NA>")
-        codes = np.array([known[None if str(v) in absent else v] for v in given.tolist()], np.int8)
-        unknown = codes == UNKNOWN
-    if unknown.any():
+        codes[given == 0], codes[given == 1] = known[0], known[1]
+        codes[np.isnan(given)] = UNLABELLED
+    rest = codes == UNKNOWN
+    # NaN and pandas' NA are unlabelled, as None is.
+    codes[rest] = [known[None if str(v) in ("nan", "<NA>") else v] for v in given[rest].tolist()]
+    if (unknown := codes == UNKNOWN).any():
         first = int(unknown.argmax())
         raise InputError(
             f"a label is 0, 1, False, True or None; the one at index {first} is "

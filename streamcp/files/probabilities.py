@@ -5,13 +5,12 @@ from collections.abc import Collection, Mapping
 import msgspec
 import numpy as np
 
-from streamcp.core.classes import MOST_CLASSES, ClassProbabilities
+from streamcp.core.classes import LONGEST_CLASS_NAME, MOST_CLASSES, ClassProbabilities
 from streamcp.core.events import Floats
 from streamcp.errors import InputError
 from streamcp.files.cells import as_meant, coded, numbers
 from streamcp.files.sheet import Column, Sheet, plain_name, shown
 
-LONGEST_CLASS_NAME = 200
 _Cell = dict[str, float | None] | list[float]
 
 

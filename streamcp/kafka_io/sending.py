@@ -77,8 +77,12 @@ def deliver(settings: Settings, topic: str, messages: Iterable[tuple[int, bytes,
                 confirm_until(_MESSAGES_IN_FLIGHT)
             confirm_until(0)
     except BrokerError as error:
+        cause = str(error)
+        # With no right to write anywhere, the refusal comes as an untyped error about the cluster.
+        if "ClusterAuthorizationFailed" in cause:
+            cause = f"cannot write to topic {topic}: Kafka's ACLs forbid it; it needs Write"
         raise BrokerError(
-            f"{error}; {confirmed:,} events were confirmed before that, and sending the file "
+            f"{cause}; {confirmed:,} events were confirmed before that, and sending the file "
             "again repeats whatever arrived"
         ) from error
     finally:

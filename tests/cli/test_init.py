@@ -2,12 +2,14 @@ import json
 from pathlib import Path
 
 import pytest
+import yaml
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from streamcp.cli.main import main
 from streamcp.config.loader import load
 from streamcp.files.reader import read_table
+from tests.support.service import Service
 
 STANDARD = "Timestamp,key,Score,label\n1706713440,a,0.1,0\n1706713441,b,0.9,1\n"
 
@@ -104,6 +106,24 @@ def test_what_cannot_be_guessed_is_asked_for(init, content, arguments, message):
     monitor, said = init(content, *arguments)
     assert monitor is None and message in said
     assert not Path("streamcp.yaml").exists()
+
+
+def test_every_command_accepts_the_config(init, broker, unique_name):
+    # A spreadsheet's export with no timestamps. Each group has the negatives 0.001 to 0.999.
+    rows = [f"{key};0,{i:03};Ham\n" for i in range(1, 1000) for key in ("007", "Köln")]
+    content = "\ufeffExport\n\nKey;model.score;Target\n" + "".join(rows) + "007;5;spam\n"
+    monitor, _ = init(content, "--topic", unique_name, "--bootstrap-servers", broker.servers)
+    assert monitor.recalibrate.every_events == 9
+    assert main(["check", "-c", "streamcp.yaml"]) == 0
+    for command in ("backtest", "send"):
+        assert main([command, "-c", "streamcp.yaml", "My Scores.csv"]) == 0
+    config = yaml.safe_load(Path("streamcp.yaml").read_text(encoding="utf-8"))
+    config["monitors"]["my-scores"]["target"]["guard"] = False
+    with Service({**config, "name": unique_name, "topics": {"shards": 2}}) as service:
+        service.wait_ready()
+        service.wait_until(lambda: service.total("streamcp_events_total") == 1999)
+        expected = {"007": 0.99, "Köln": 0.99}
+        service.wait_until(lambda: service.values("streamcp_threshold") == expected)
 
 
 @settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
