@@ -14,6 +14,7 @@ from streamcp.core.groups import class_group
 from streamcp.core.labels import NEGATIVE, OTHER_CLASS, UNLABELLED
 
 MOST_CLASSES = 1000
+LONGEST_CLASS_NAME = 200
 
 
 @dataclass(frozen=True)

@@ -142,4 +142,5 @@ class Board:
                 self._metric["groups"].labels(name, status).set(count)
             left_out = sum(statuses.values()) - sum(map(len, chosen))
             self._metric["unexported_groups"].labels(name).set(left_out)
+            self._metric["unexported_events"].labels(name).set(groups.events_outside(own, chosen))
         self._readings = found

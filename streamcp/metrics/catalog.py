@@ -80,6 +80,7 @@ SERVICE_METRICS = (
     Metric("window_capacity_samples", "The configured window size.", ("monitor",)),
     Metric("groups", "Groups that this replica owns, exported or not.", ("monitor", "status")),
     Metric("unexported_groups", "Groups left off this page by the limit.", ("monitor",)),
+    Metric("unexported_events", "Events that those groups have taken in.", ("monitor",)),
     Metric("ready", "1 once this replica has joined its group and restored its state."),
     Metric("kafka_up", "0 while Kafka cannot be reached or refuses to commit."),
     Metric("last_progress_timestamp_seconds", "When work was last committed. Moves when idle too."),

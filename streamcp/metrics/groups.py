@@ -11,6 +11,7 @@ import numpy as np
 from streamcp.core import readings, reports
 from streamcp.core.engine import Engine
 from streamcp.core.events import SECOND, Floats, Ints
+from streamcp.core.labels import OTHER_CLASS
 from streamcp.metrics.catalog import GROUP_METRICS
 
 _RECENT_DRIFT = 86_400 * SECOND
@@ -39,6 +40,14 @@ def statuses(engines: Iterable[Engine]) -> dict[str, int]:
         counts["calibrated"] += int(calibrated.sum())
         counts["insufficient_data"] += int((~biased & ~calibrated).sum())
     return counts
+
+
+def events_outside(engines: Sequence[Engine], chosen: Sequence[Ints]) -> int:
+    total = 0
+    for engine, slots in zip(engines, chosen, strict=True):
+        seen = engine.tables.groups["seen"][:, :OTHER_CLASS]
+        total += int(seen[reports.own_slots(engine)].sum() - seen[slots].sum())
+    return total
 
 
 def render(parts: Sequence[tuple[str, readings.Readings]]) -> bytes:

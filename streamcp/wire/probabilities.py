@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamcp.config.monitor import Fields
-from streamcp.core.classes import MOST_CLASSES, ClassProbabilities, class_rows
+from streamcp.core.classes import LONGEST_CLASS_NAME, MOST_CLASSES, ClassProbabilities, class_rows
 from streamcp.core.events import Events, Ints, concatenate
 from streamcp.core.groups import value_text
 from streamcp.wire.rejections import Reason
@@ -16,7 +16,6 @@ from streamcp.wire.rejections import Reason
 Listed = dict[str, float] | list[float] | None
 Fail = Callable[[NDArray[np.bool_], Reason, str, str], None]
 
-LONGEST_CLASS_NAME = 200
 _CELLS_AT_ONCE = 2**20
 _NUMBERED = [str(i) for i in range(MOST_CLASSES)]
 

@@ -1,0 +1,190 @@
+"""Our reader of whole batches, held to kafka-python's own decoding on real Kafka."""
+
+import random
+import struct
+import time
+from contextlib import ExitStack, closing
+from types import SimpleNamespace
+
+import confluent_kafka
+import pytest
+from crc32c import crc32c
+from hypothesis import given
+from hypothesis import strategies as st
+from kafka import TopicPartition
+from kafka.record.default_records import DefaultRecordBatchBuilder
+
+from streamcp.errors import BrokerError
+from streamcp.kafka_io import batches, clients
+from streamcp.kafka_io.committed import end_offsets, read_to_end
+
+CODECS = [None, "gzip", "snappy", "lz4", "zstd"]
+
+
+@pytest.fixture
+def connect(broker):
+    with ExitStack() as stack:
+        options = {"bootstrap_servers": broker.servers}
+        yield lambda make, **overrides: stack.enter_context(closing(make(options, **overrides)))
+
+
+def rows(pieces):
+    return [
+        row
+        for piece in pieces
+        for row in zip(piece.offsets.tolist(), piece.times_ms.tolist(), piece.values, strict=True)
+    ]
+
+
+def both_ways(connect, topic, start=0):
+    partition, admin = TopicPartition(topic, 0), connect(clients.admin)
+    records = read_to_end(connect(clients.consumer), admin, {partition: start})
+    theirs = [(record.offset, record.timestamp, record.value or b"") for record in records]
+    # Small fetches end in the middle of batches, and of transactions.
+    consumer = connect(clients.consumer, max_partition_fetch_bytes=20_000)
+    batches.read_whole_batches(consumer)
+    fetches = list(read_to_end(consumer, admin, {partition: start}))
+    assert fetches[-1].next_fetch_offset == end_offsets(admin, [partition])[partition]
+    return rows(piece for fetch in fetches for piece in fetch.pieces()), theirs
+
+
+def varied(count, seed=0):
+    pick = random.Random(seed)
+    for _ in range(count):
+        value = pick.choice([None, b"", b"abc" * pick.randrange(200), pick.randbytes(40)])
+        headers = [("h", pick.randbytes(pick.randrange(9)))] * pick.randrange(3)
+        yield (
+            value,
+            pick.choice([b"", b"k" * 70]),
+            headers,
+            1_700_000_000_000 + pick.randrange(10**9),
+        )
+
+
+def test_every_codec_from_two_producers_and_a_start_in_mid_batch(broker, connect, unique_name):
+    topic = broker.create_topic(unique_name, configs={"retention.ms": "-1"})
+    for codec in CODECS:
+        python = connect(clients.producer, compression_type=codec, linger_ms=200)
+        native = confluent_kafka.Producer(
+            {"bootstrap.servers": broker.servers, "compression.type": codec or "none"}
+        )
+        for value, key, headers, time_ms in varied(300):
+            python.send(topic, value, key, headers, 0, time_ms)
+            native.produce(topic, value, key, 0, headers=headers, timestamp=time_ms)
+        python.flush()
+        assert native.flush(30) == 0
+
+    for start in (0, 7):
+        ours, theirs = both_ways(connect, topic, start)
+        assert len(ours) == 3000 - start
+        assert ours == theirs
+
+
+def test_the_brokers_append_time_replaces_the_producers(broker, connect, unique_name):
+    topic = broker.create_topic(unique_name, configs={"message.timestamp.type": "LogAppendTime"})
+    connect(clients.producer).send(topic, b"x", timestamp_ms=5).get(30)
+
+    ours, theirs = both_ways(connect, topic)
+
+    assert ours == theirs
+    assert ours[0][1] == pytest.approx(time.time() * 1000, abs=120_000)
+
+
+def test_interleaved_transactions_before_and_after_compaction(broker, connect, unique_name):
+    configs = {"cleanup.policy": "compact", "segment.ms": "100", "min.cleanable.dirty.ratio": "0"}
+    topic = broker.create_topic(unique_name, configs={**configs, "delete.retention.ms": "0"})
+    pick = random.Random(1)
+    producers = [connect(clients.producer, transactional_id=f"{unique_name}-{i}") for i in range(2)]
+    for producer in producers:
+        producer.init_transactions()
+    for round_ in range(6):
+        endings = ["commit", "abort"] if round_ % 2 else ["abort", "commit"]
+        for producer in producers:
+            producer.begin_transaction()
+        for i in range(20):
+            key = b"%d" % (pick.randrange(5) if i % 4 else 100 * round_ + i)
+            for producer, ending in zip(producers, endings, strict=True):
+                sent = producer.send(topic, ending.encode() * 200, key)
+            if i % 7 == 0:
+                sent.get(30)
+        for producer, ending in zip(producers, endings, strict=True):
+            producer.flush()
+            getattr(producer, f"{ending}_transaction")()
+
+    plain, deadline, sizes = connect(clients.producer), time.monotonic() + 60, []
+    while not sizes or sizes[-1] > 60:
+        assert time.monotonic() < deadline, f"the log was not compacted: {sizes}"
+        plain.send(topic, b"commit", b"roll").get(30)
+        ours, theirs = both_ways(connect, topic)
+        assert all(value.startswith(b"commit") for _, _, value in ours)
+        # The cleaner may run between the two reads, and then only takes records away.
+        assert set(ours) <= set(theirs)
+        sizes.append(len(ours))
+    time.sleep(2)
+    ours, theirs = both_ways(connect, topic)
+    assert ours == theirs
+    assert len(ours) >= 30
+
+
+def built(values, codec=0, offset=0):
+    builder = DefaultRecordBatchBuilder(2, codec, False, -1, -1, -1, 2**30)
+    for delta, value in enumerate(values):
+        builder.append(delta, 1000, None, value, [])
+    batch = bytearray(builder.build())
+    struct.pack_into(">q", batch, 0, offset)
+    return batch
+
+
+def signed(batch):
+    struct.pack_into(">I", batch, 17, crc32c(batch[21:]))
+    return batch
+
+
+def pieces_of(data):
+    fetch = batches.Fetch(
+        0,
+        TopicPartition("t", 0),
+        SimpleNamespace(_buffer=bytes(data)),
+        aborted_transactions=None,
+        on_drain=lambda _: None,
+    )
+    return [piece for taken in fetch.take() for piece in taken.pieces()]
+
+
+def test_a_damaged_batch_is_an_error_that_says_where():
+    batch = built([b"value"], offset=12)
+    batch[-2] ^= 1
+
+    with pytest.raises(BrokerError, match=r"t\[0\] offset 12 is damaged"):
+        pieces_of(batch)
+
+
+@pytest.mark.parametrize("codec", [1, 2, 3, 4])
+def test_a_batch_that_opens_beyond_the_limit_is_set_aside(codec, monkeypatch):
+    monkeypatch.setattr(batches, "LARGEST_BATCH", 10_000)
+
+    [piece] = pieces_of(built([b"0" * 20_000], codec) + built([b"next"], offset=1))
+
+    assert piece.values == [b"next"]
+    assert [offset for offset, _ in piece.unreadable] == [0]
+
+
+def test_a_large_fetch_is_opened_in_pieces_that_follow_on():
+    data = b"".join(built([b"x"] * 5000, 4, offset) for offset in range(0, 50_000, 5000))
+
+    pieces = pieces_of(data + built([b"cut short"], offset=50_000)[:-3])
+
+    assert len(pieces) > 1
+    assert [offset for offset, _, _ in rows(pieces)] == list(range(50_000))
+    assert all(piece.next_offset == piece.offsets[-1] + 1 for piece in pieces)
+
+
+@given(st.lists(st.tuples(st.integers(57, 110), st.integers(0, 255)), min_size=1, max_size=6))
+def test_a_malformed_batch_never_touches_the_next(changes):
+    batch = built([b"a" * 10] * 3)
+    for place, byte in changes:
+        batch[place] = byte
+
+    [piece] = pieces_of(signed(batch) + built([b"next"], offset=3))
+
+    assert rows([piece])[-1] == (3, 1000, b"next")
