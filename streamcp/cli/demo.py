@@ -1,6 +1,7 @@
 """`streamcp demo`: the service on an embedded broker, with a live view."""
 
 import argparse
+import logging
 import signal
 import sys
 from collections.abc import Iterable
@@ -46,6 +47,8 @@ def run(args: argparse.Namespace) -> int:
     print("Starting the service on an embedded broker. The first run compiles it.", flush=True)
     from streamcp.demo import plain, session
 
+    # The view tells of drift and breaches itself.
+    logging.getLogger("streamcp.service.news").setLevel(logging.ERROR)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with closing(session.frames(feed, args.port, duration)) as frames:
         if sys.stdout.isatty():
@@ -59,6 +62,7 @@ def run(args: argparse.Namespace) -> int:
 def _watch(frames: Iterable["Frame"], title: str, duration: float) -> None:
     from rich.live import Live
 
+    from streamcp.demo.plain import summary
     from streamcp.demo.view import View
 
     view = View(title, duration)
@@ -66,3 +70,4 @@ def _watch(frames: Iterable["Frame"], title: str, duration: float) -> None:
         for frame in frames:
             view.add(frame)
             live.update(view, refresh=True)
+    print(summary(frame))

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from streamcp.core.groups import group_name
+from streamcp.core.groups import POOLED, group_name
 from streamcp.errors import InputError
 
 Group = str | int | float | np.generic | Sequence[Any] | None
@@ -91,4 +91,6 @@ def group_values(group: Group, group_by: Sequence[str]) -> Sequence[str]:
     if len(values) != len(group_by):
         grouping = f"grouped by {', '.join(group_by)}" if group_by else "not grouped"
         raise InputError(f"the monitor is {grouping}, but the group given is {group!r:.60}")
+    if name == POOLED:
+        raise InputError(f"the name {POOLED} is kept for all groups pooled")
     return values

@@ -1,11 +1,26 @@
 """librdkafka's in-process cluster: Kafka's wire protocol with no Java, and no durability."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from confluent_kafka import Producer
 
+from streamcp.config.kafka import KafkaSettings
+
 PARTITIONS = 4
 """Of every topic."""
+
+
+class _EmbeddedKafka(KafkaSettings):
+    def options(self) -> dict[str, Any]:
+        return {
+            **super().options(),
+            "api_version": (2, 3),
+            # It holds an empty fetch for the whole wait, even if records arrive meanwhile.
+            "fetch_max_wait_ms": 20,
+            # Its transaction markers carry no checksum. No config file may set this.
+            "check_crcs": False,
+        }
 
 
 class EmbeddedBroker:
@@ -14,12 +29,7 @@ class EmbeddedBroker:
     def __init__(self) -> None:
         self._owner = Producer({"test.mock.num.brokers": 1, "log_level": 0})
         [node] = self._owner.list_topics(timeout=10).brokers.values()
-        self.options = {
-            "bootstrap_servers": f"{node.host}:{node.port}",
-            "api_version": (2, 3),
-            # It holds an empty fetch for the whole wait, even if records arrive meanwhile.
-            "fetch_max_wait_ms": 20,
-        }
+        self.settings = _EmbeddedKafka(bootstrap_servers=f"{node.host}:{node.port}")
 
     def create_topics(self, names: Iterable[str]) -> None:
         """CreateTopics fails here, but any topic that the owner asks about comes to exist."""

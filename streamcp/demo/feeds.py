@@ -14,11 +14,12 @@ from streamcp.kafka_io import clients
 from streamcp.kafka_io.failures import explained
 
 MONITOR = "demo"
+ALPHA = 0.01
 MOST_GROUPS = 1000
 
 # The embedded broker keeps about 5 MB of a partition, and drops the rest unread.
-_MOST_UNREAD_EVENTS = 20_000
-_MOST_UNREAD_BYTES = 2_000_000
+_MOST_UNREAD_EVENTS = 50_000
+_MOST_UNREAD_BYTES = 4_000_000
 
 
 class Step(Protocol):
@@ -37,7 +38,7 @@ class ShiftFeed:
 
     def __init__(self, duration: float) -> None:
         self.monitor = _monitor(grouped=False)
-        self._shift_at = min(8.0, 0.4 * duration)
+        self._shift_at = min(6.0, 0.4 * duration)
 
     @contextmanager
     def connected(self, settings: Settings) -> Iterator[Step]:
@@ -114,7 +115,7 @@ Feed = ShiftFeed | FileFeed
 def _monitor(grouped: bool) -> MonitorSettings:
     settings: dict[str, Any] = {
         "input": {"topic": "demo.scores", "group_by": ["key"] if grouped else []},
-        "target": {"alpha": 0.01},
+        "target": {"alpha": ALPHA},
         "recalibrate": {"every": "250ms"},
         "limits": {"exported_groups": MOST_GROUPS},
     }

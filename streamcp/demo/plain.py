@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from streamcp.demo.feeds import ALPHA
 from streamcp.demo.readings import Reading
 from streamcp.demo.session import Frame
 from streamcp.terminal import printable
@@ -21,7 +22,7 @@ def number(value: float | None) -> str:
 
 def lines(frames: Iterable[Frame]) -> Iterator[str]:
     """News as it happens, and the busiest groups once a second."""
-    second = None
+    second = frame = None
     for frame in frames:
         if second is None:
             yield f"metrics are on {frame.url}"
@@ -29,6 +30,21 @@ def lines(frames: Iterable[Frame]) -> Iterator[str]:
         if second != (second := int(frame.elapsed)):
             said += [_state(*each) for each in list(frame.readings.items())[:SHOWN_GROUPS]]
         yield from (f"{frame.elapsed:5.1f}s  {printable(line)}" for line in said)
+    if frame:
+        yield summary(frame)
+
+
+def summary(frame: Frame) -> str:
+    """The whole run in a sentence."""
+    readings = frame.readings.values()
+    taken = f"The service took in {sum(each.events for each in readings):,.0f} events"
+    if not (judged := sum(each.judged for each in readings)):
+        return f"{taken}; no negative was scored under a threshold."
+    false_alarms = sum(each.false_alarms for each in readings)
+    return (
+        f"{taken}; {percent(false_alarms / judged)} of {judged:,.0f} judged negatives "
+        f"raised an alarm, for a target of {percent(ALPHA)}."
+    )
 
 
 def _state(group: str, reading: Reading) -> str:

@@ -12,6 +12,7 @@ from streamcp.demo.feeds import MONITOR, Feed
 from streamcp.demo.readings import Reading, news, scrape
 from streamcp.errors import BrokerError
 from streamcp.service.app import Service
+from streamcp.service.warm import compile_loops
 
 _TICK_SECONDS = 0.1
 _START_SECONDS = 300
@@ -32,13 +33,15 @@ def frames(feed: Feed, port: int, duration: float) -> Generator[Frame, None, Non
     with ExitStack() as stack:
         broker = stack.enter_context(closing(EmbeddedBroker()))
         settings = Settings.model_validate(
-            {"kafka": broker.options, "http": {"port": port}, "monitors": {MONITOR: feed.monitor}}
+            {"kafka": broker.settings, "http": {"port": port}, "monitors": {MONITOR: feed.monitor}}
         )
         broker.create_topics([feed.monitor.input.topic, *map(settings.topic, get_args(TopicRole))])
         service = Service(settings, shards=PARTITIONS)
         service.start()
         stack.callback(service.stop)
         _await_ready(service)
+        # A first run compiles in the background, and the clock should not run meanwhile.
+        compile_loops()
         step = stack.enter_context(feed.connected(settings))
         url = f"http://127.0.0.1:{service.port}/metrics"
         readings: dict[str, Reading] = {}

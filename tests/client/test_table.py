@@ -129,6 +129,7 @@ def test_a_name_gives_back_its_values(values):
         (message("JP"), None, "grouped by country"),
         (message("all", group_by=("country",)), None, "grouped by country"),
         (message("JP"), ("JP", "v2"), "grouped by country"),
+        (message("JP"), "*", "kept for all groups"),
         (message("JP"), math.nan, "missing"),
         (message("JP"), {"country": "JP"}, "a value or a tuple"),
         (message("all"), "JP", "not grouped"),
