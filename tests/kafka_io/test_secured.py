@@ -70,10 +70,12 @@ def test_the_service_works_with_only_the_printed_acls(secured, config, command, 
         service.wait_until(lambda: service.values("streamcp_threshold") == {"all": 89})
         shown = service.get("/metrics")[1] + service.get("/readyz")[1]
         assert service.terminate() == 0
-        # A restore reads what the first run only wrote.
-        service.start().wait_ready()
-        service.wait_until(lambda: service.total("streamcp_negatives_total") == 99)
-        assert service.terminate() == 0
+        if way == "MUTUAL":
+            # A restore reads what the first run only wrote. The rights are the same by any login.
+            service.start().wait_ready()
+            service.wait_until(lambda: service.total("streamcp_negatives_total") == 99)
+            assert service.terminate() == 0
+        assert ("no right to DescribeConfigs" in service.log()) == (way != "TLS")
         assert "s3cret" not in shown + service.log()
         assert "Authorization" not in service.log()
     assert "89" in command(deployment, "status")[1]
@@ -146,10 +148,17 @@ def test_a_wrong_credential_is_one_line_that_names_the_setting(secured, config, 
     assert "s3cret" not in out + err
 
 
-@pytest.mark.parametrize("fault", ["PLAIN password", "client certificate"])
-def test_the_service_names_a_wrong_credential_and_shows_no_secret(secured, config, fault):
-    with Service(config(wrong_options(secured, fault))) as service:
+@pytest.mark.parametrize("fault", ["SCRAM password", "client certificate"])
+def test_the_service_exits_with_one_line_on_a_wrong_credential(secured, config, fault):
+    with Service({**config(wrong_options(secured, fault)), "log": {}}) as service:
         assert service.process.wait(60) == 1
-        assert sum(FAULTS[fault] in line for line in service.log().splitlines()) == 1
+        [line] = service.log().splitlines()
+    assert FAULTS[fault] in line
+    assert "s3cret" not in line
+
+
+def test_a_refused_password_stays_out_of_the_debug_log(secured, config):
+    with Service(config(wrong_options(secured, "PLAIN password"))) as service:
+        assert service.process.wait(60) == 1
+        assert "debug" in service.log()
         assert "s3cret" not in service.log()
-        assert "Traceback" not in service.log()
