@@ -12,14 +12,14 @@ from streamcp.demo.view import View
 
 SECONDS = 30
 
-# rich's own template fetches a font from the web.
+# rich's own template fetches a font from the web, and its 20px leaves gaps between the bars.
 TEMPLATE = """\
 <svg viewBox="0 0 {width} {height}" xmlns="http://www.w3.org/2000/svg" role="img">
 <title>streamcp demo: a shift arrives, drift is detected and the threshold follows</title>
 <style>
 .{unique_id}-matrix {{
     font-family: Menlo, "DejaVu Sans Mono", Consolas, monospace;
-    font-size: {char_height}px;
+    font-size: 21px;
 }}
 {styles}
 </style>

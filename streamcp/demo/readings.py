@@ -10,6 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 _FIELDS = {
     "streamcp_threshold": "threshold",
+    "streamcp_conformal_threshold": "conformal_threshold",
     "streamcp_target_false_alarm_ratio": "target",
     "streamcp_observed_false_alarm_ratio": "observed",
     "streamcp_drift_statistic": "drift",
@@ -35,6 +36,7 @@ class Reading:
     """One group at one moment."""
 
     threshold: float | None = None
+    conformal_threshold: float | None = None
     target: float | None = None
     observed: float | None = None
     drift: float = 0
@@ -45,6 +47,11 @@ class Reading:
     events: float = 0
     judged: float = 0
     false_alarms: float = 0
+
+    @property
+    def guarded(self) -> bool:
+        """Whether the guard has raised the threshold."""
+        return self.conformal_threshold not in (None, self.threshold)
 
 
 def scrape(port: int) -> dict[str, Reading]:
@@ -75,5 +82,6 @@ def news(before: Mapping[str, Reading], after: Mapping[str, Reading]) -> Iterato
             yield f"{prefix}drift detected: {what.format(abs(now.effect_size))}"
         if now.breach > then.breach:
             yield f"{prefix}breach: false alarms are well over budget"
-        if now.breach < then.breach and now.threshold is not None:
-            yield f"{prefix}back within budget, with the threshold at {now.threshold:.4g}"
+        if now.breach < then.breach:
+            repaying = "; the guard keeps the threshold high to repay the excess"
+            yield f"{prefix}back within budget{repaying if now.guarded else ''}"

@@ -86,8 +86,10 @@ def _threshold_chart(columns: Sequence[Column], now: Reading, of: str, height: i
     values = [column[0].threshold if column else None for column in columns]
     known = [value for value in values if value is not None] or [0.0]
     low, high = min(known), max(known)
-    low -= (high - low) / 4 or 1
-    heading = _heading(f"threshold{of}", number(now.threshold), "cyan", "alarms are above it")
+    low -= (high - low) / 4 or abs(high) / 4 or 1
+    guard = f"; {number(now.conformal_threshold)} before the guard" if now.guarded else ""
+    aside = f"alarms are above it{guard}"
+    heading = _heading(f"threshold{of}", number(now.threshold), "cyan", aside)
     return [heading, *_bars(values, low, high, height, "{:.3g}".format, lambda _: "cyan")]
 
 
