@@ -1,0 +1,1 @@
+"""streamcp beside the fastest alternatives, through each of its interfaces."""

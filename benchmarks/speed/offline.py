@@ -1,0 +1,90 @@
+"""`backtest`, `calibrate` and the engine alone, against pandas, numpy and river."""
+
+import json
+import sys
+import time
+
+import numpy as np
+import yaml
+from river.drift import ADWIN
+
+import streamcp
+from benchmarks import processes
+from benchmarks.speed.results import race
+from benchmarks.speed.service import PEERS
+from benchmarks.streams import ALPHA, Stream
+from tests.support.service import STREAMCP
+
+
+def write_file(folder, stream, **monitor):
+    """The stream as a CSV file, and a config for it."""
+    data, config = folder / f"{stream.events}.csv", folder / f"{stream.events}.yaml"
+    stream.frame.drop("valid").write_csv(data)
+    settings = {"input": {"topic": "scores", **stream.input}, "target": {"alpha": ALPHA}, **monitor}
+    kafka = {"bootstrap_servers": "127.0.0.1:9092"}
+    config.write_text(yaml.safe_dump({"kafka": kafka, "monitors": {"bench": settings}}))
+    return data, config
+
+
+def backtest(folder, rows, runs):
+    data, config = write_file(folder, Stream(rows), recalibrate={"every_events": 1000})
+    found = {}
+
+    def ours():
+        cost, printed = processes.run(*STREAMCP, "backtest", "-c", config, data, "--json")
+        found["ours"] = json.loads(printed)["overall"]["streamcp"]
+        return cost
+
+    def theirs():
+        cost, printed = processes.run(sys.executable, PEERS / "pandas_backtest.py", data)
+        judged, false_alarms, _ = map(int, printed.split())
+        assert found["ours"]["judged_negatives"] == judged
+        assert 0.8 < found["ours"]["false_alarms"] / false_alarms < 1.05
+        return cost
+
+    return race("backtest", "pandas, numpy.quantile and ADWIN", rows, ours, theirs, runs)
+
+
+def calibrate(folder, rows, runs):
+    stream = Stream(rows)
+    data, _ = write_file(folder, stream)
+    negatives = stream.frame.filter(label=0)["score"].sort()
+
+    def ours():
+        cost, printed = processes.run(*STREAMCP, "calibrate", data, "--alpha", ALPHA, "--json")
+        assert json.loads(printed)["threshold"] == negatives[-((len(negatives) + 1) // 100)]
+        return cost
+
+    def theirs():
+        cost, printed = processes.run(sys.executable, PEERS / "pandas_quantile.py", data)
+        assert int(printed.split()[0]) == len(negatives)
+        return cost
+
+    return race("calibrate", "pandas.read_csv and numpy.quantile", rows, ours, theirs, runs)
+
+
+def engine(_folder, rows, runs):
+    """Both run in this process, so memory is not told apart."""
+    rows = rows // 20_000 * 10_000
+    scores = np.random.default_rng(0).normal(size=rows)
+    labels = np.zeros(10_000, np.int8)
+    streamcp.Monitor(alpha=ALPHA, every_events=10_000).update(scores[:10_000], labels)
+
+    def ours():
+        monitor = streamcp.Monitor(alpha=ALPHA, every_events=10_000)
+        started, cpu = time.perf_counter(), time.process_time()
+        for batch in scores.reshape(-1, 10_000):
+            monitor.update(batch, labels)
+        cost = processes.Cost(time.perf_counter() - started, time.process_time() - cpu, 0)
+        assert monitor.thresholds()["all"].conformal_threshold == np.sort(scores[-10_000:])[-100]
+        return cost
+
+    def theirs():
+        detector, listed, drifts = ADWIN(), scores.tolist(), 0
+        started, cpu = time.perf_counter(), time.process_time()
+        for score in listed:
+            detector.update(score)
+            drifts += detector.drift_detected
+        return processes.Cost(time.perf_counter() - started, time.process_time() - cpu, 0)
+
+    return race("engine, batches of 10,000", "river ADWIN", rows, ours, theirs, runs)
