@@ -24,6 +24,8 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     per_hour: float | None = None
     confidence: float | None = None
     guard: bool = True
+    watch: bool = True
+    """Test for drift, breach and biased labels. Off, it gives only thresholds, and sooner."""
     borrow: bool = False
     per_class: bool = False
     group_by: tuple[str, ...] = ()
@@ -53,7 +55,8 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
         An alarm is strictly beyond the threshold, and a positive at the bound must raise one, so
         a recall target's threshold is the next float past its bound.
         """
-        return self.sign * (np.nextafter(bounds, np.inf) if self.controls == "misses" else bounds)
+        turned: Floats = np.nextafter(bounds, np.inf) if self.controls == "misses" else bounds
+        return self.sign * turned
 
     def bounds(self, thresholds: Floats) -> Floats:
         """The inverse of `thresholds`."""

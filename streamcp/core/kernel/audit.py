@@ -1,4 +1,4 @@
-"""A uniform sample from labels of unequal probability: keep each with chance floor / probability."""
+"""A uniform sample from labels of unequal probability: keep each at floor / probability."""
 
 from streamcp.compiling import Record, compiled
 from streamcp.core.kernel import top
@@ -7,9 +7,8 @@ from streamcp.core.kernel.series import times_of, values_of
 
 FIELDS = [
     ("audit_floor", "f8"),  # The least probability known, or 0 before any is.
-    ("audited", "i8"),  # Labels have been thinned, so their probabilities differ.
-    ("audit_time", "i8"),
-    ("audit_repeats", "i8"),
+    ("thinned", "i8"),  # Some label was likelier than the floor.
+    ("audited", "i8"),  # Some label was not certain.
 ]
 
 
@@ -25,20 +24,17 @@ def lower_floor(group: Record, window: Record, probability: float) -> None:
                 kept += 1
         window.count = kept
         top.forget(group)
-        group.audited = 1
+        group.thinned = 1
     group.audit_floor = probability
 
 
 @compiled
-def keeps(group: Record, time: int, probability: float) -> bool:
+def keeps(group: Record, probability: float) -> bool:
     """Whether a label is part of the uniform sample. One with no probability was certain."""
     if not probability > 0.0:
         probability = 1.0
-    if probability <= group.audit_floor:
-        return True
-    group.audited = 1
-    # Keyed by event time, so that the choice does not depend on the order of reading.
-    group.audit_repeats = group.audit_repeats + 1 if time == group.audit_time else 0
-    group.audit_time = time
-    draw = uniform(group.seed + time * 1_000_003 + group.audit_repeats)
+    group.audited |= probability < 1.0
+    group.thinned |= probability > group.audit_floor
+    # Keyed by count: labels can share a time and a score, and must not share a fate.
+    draw = uniform(group.seed + group.seen[0] + group.seen[1])
     return draw * probability < group.audit_floor  # type: ignore[no-any-return]

@@ -12,6 +12,7 @@ from streamcp.compiling import Record, compiled, inlined
 from streamcp.core.kernel.chance import uniform
 
 BINS = 64
+_FINEST = 1e-5  # The share of the bag at each end that is not worth dividing further.
 FIELDS = [
     ("edges", "f8", (BINS,)),  # Upper edge of each bin; infinite from the last bin in use on.
     ("gaps", "f8", (BINS,)),  # Gaps below that edge.
@@ -49,19 +50,20 @@ def rank(bag: Record, value: float) -> float:
 
 @compiled
 def _split(bag: Record, place: int, value: float, gaps_below: float) -> None:
-    """Make an edge of a value that fell in a bin of one gap, the only case where its rank is known."""
+    """Make an edge of a value that fell in a bin of one gap: only then is its rank known."""
     edges, gaps, tie_breaks = bag.edges, bag.gaps, bag.tie_breaks
     for i in range(BINS - 1, place, -1):
         edges[i], gaps[i], tie_breaks[i] = edges[i - 1], gaps[i - 1], tie_breaks[i - 1]
     edges[place], gaps[place], tie_breaks[place] = value, gaps_below, uniform(bag.draws + 1)
     if edges[BINS - 2] == math.inf:
         return
-    # Keep a place free: join the two bins that are narrowest on a scale that stretches the tails.
+    # Keep a place free: join the two bins that are narrowest in log odds, which spares the tails.
     total = gaps[BINS - 1]
+    margin = _FINEST * total
     narrowest, dropped, start = math.inf, 0, 0.0
     for i in range(BINS - 1):
         middle = 0.5 * (start + gaps[i + 1])
-        width = (gaps[i + 1] - start) ** 2 / (middle * (total - middle))
+        width = (gaps[i + 1] - start) / ((middle + margin) * (total - middle + margin))
         if width < narrowest:
             narrowest, dropped = width, i
         start = gaps[i]

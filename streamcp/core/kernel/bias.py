@@ -1,45 +1,53 @@
 """Are only high scores being labelled? CUSUM tests on the labelled negatives.
 
-Three tests rank each one among the unlabelled scores of its time. A fourth needs none: it looks
-for a run of labels that are all alarms and that come about as rarely as alarms do. Scores here
-are turned so that high is suspicious, whatever the target.
+Four tests rank labels among the unlabelled scores of their time. They take at most one label for
+two blocks of those, since labels that share their neighbours are not separate evidence. The fifth
+is for streams with no unlabelled scores: it looks for a run of labels that are all alarms and that
+come far more rarely than labels used to. Scores here are turned so that high is suspicious.
 """
+
+import math
 
 import numpy as np
 
 from streamcp.compiling import Record, compiled, inlined
-from streamcp.core.kernel import neighbours
+from streamcp.core.kernel import neighbours, series
+from streamcp.core.kernel.neighbours import BLOCK, LEVELS
 
-# Pay by the number of levels exceeded; a fair label's expected pay is 1 in each row.
+# In order of how soon fair labels clear them.
+_UPPER_HALF, _FAR_TAIL, _SOME_TAIL, _ALARMS, _RUN = range(5)
+TESTS = _RUN + 1
+# Pay by the number of levels exceeded; a fair label's expected pay is at most 1 in each row.
 _LOG_PAY = np.log(
     [
-        [0.1, 1.9, 1.9, 1.9],  # Labels come from the upper half.
-        [0.3, 0.8, 2.4, 10.4],  # They come from the far tail.
-        [0.88, 0.88, 0.88, 4.72],  # An eighth of them do.
+        [0.1, 1.9, 1.9, 1.9, 1.9, 1.9],
+        [0.2, 0.6, 2.0, 3.0, 6.0, 10.6],
+        [0.88, 0.88, 0.88, 0.88, 2.0, 3.6],
     ]
 )
-_RANK_TESTS = len(_LOG_PAY)
-_RUN_TEST = _RANK_TESTS
-TESTS = _RANK_TESTS + 1
-_CONVINCED = 23.0  # About one false finding in 10^10 fair labels, for each rank test.
+_ALARM_ODDS = 16.0  # The bet: an alarm is this many times as likely to be labelled as the rest.
+_CONVINCED = 23.0  # Odds of 10^10.
 _SUSPICIOUS = 4.0
-_WAITING = 16
-# Ranks say little where unlabelled scores are scarce, so a label needs this many to count against.
-_NEIGHBOURS_PER_LABEL = 2
-_MOST_NEIGHBOURS = 256
+_BLOCKS_PER_LABEL = 2
+_MOST_SPARE_BLOCKS = 256  # For labels that come in batches.
 
 BIAS = np.dtype(
     [
         ("evidence", "f8", (TESTS,)),
-        ("spare_neighbours", "i8"),
         ("labelled_at", "i8"),
         ("usual_gap", "f8"),
         ("passes", "i8"),  # Labelled negatives that were no alarm.
-        ("waiting", "i8"),  # Labels whose block is not complete.
-        ("onset", "i8", (TESTS,)),  # The oldest label behind each test's evidence.
-        ("sound", "f8", (TESTS, 3)),  # The conformal bound, n and depth from before it.
-        ("waiting_times", "i8", (_WAITING,)),
-        ("waiting_scores", "f8", (_WAITING,)),
+        ("unanswered", "i8"),  # Labels newer than every block, since the last unlabelled score.
+        ("low_unanswered", "i8"),  # Those under the median, since the last block.
+        ("spare_blocks", "i8"),
+        ("audit_trusted", "i8"),
+        ("blocks_awaited", "i8"),  # By the label to be ranked next:
+        ("label_time", "i8"),
+        ("label_score", "f8"),
+        ("label_bound", "f8"),
+        ("block_duration", "f8"),  # Around the label last ranked.
+        ("onset", "i8", (TESTS,)),  # Labels from this time on are behind each test's evidence.
+        ("sound", "f8", (TESTS, 3)),  # The conformal bound, n and depth from before them.
         *neighbours.FIELDS,
     ]
 )
@@ -50,94 +58,140 @@ FIELDS = [
 ]
 
 
+@inlined
+def see_unlabelled(state: Record, time: int, score: float) -> bool:
+    """Take in an unlabelled score, and say whether a label is now ready for `rank`."""
+    state.unanswered = 0
+    if not neighbours.add(state, time, score):
+        return False
+    ready: bool = state.blocks_awaited == 1
+    state.blocks_awaited -= state.blocks_awaited > 0
+    state.spare_blocks += state.spare_blocks < _MOST_SPARE_BLOCKS
+    state.low_unanswered = 0
+    return ready
+
+
 @compiled
-def see_unlabelled(group: Record, state: Record, time: int, score: float) -> None:
-    state.spare_neighbours = min(state.spare_neighbours + 1, _MOST_NEIGHBOURS)
-    if neighbours.add(state, time, score):
-        for i in range(state.waiting):
-            _rank(group, state, state.waiting_times[i], state.waiting_scores[i], np.inf)
-        state.waiting = 0
+def offer(group: Record, state: Record, time: int, score: float, bound: float) -> bool:
+    """Choose whether to rank a label, whatever its score, and say whether it is ready now."""
+    edges, last = state.summary_edges, state.summaries
+    ahead = time >= edges[last]
+    state.unanswered += ahead
+    state.low_unanswered += ahead and score <= state.summary_levels[last - 1, 0]
+    # Nearly everything is being labelled, or the unlabelled scores have stopped. Only low scores
+    # tell those apart, so only they can end a hold.
+    if state.low_unanswered == 128 or (state.unanswered == 4096 and not group.biased):
+        state.low_unanswered += 1
+        _acquit(group, state)
+    awaited = ahead + (time >= edges[last - 1])
+    # Prompt and late labels draw on one allowance, or those reviewed first would count for more.
+    if state.blocks_awaited or state.spare_blocks < _BLOCKS_PER_LABEL:
+        return False
+    if not awaited and abs(time - state.label_time) <= state.block_duration:
+        return False
+    state.spare_blocks -= _BLOCKS_PER_LABEL
+    state.blocks_awaited = awaited
+    state.label_time, state.label_score, state.label_bound = time, score, bound
+    return not awaited
 
 
 @inlined
 def see_negative(
-    group: Record, state: Record, time: int, score: float, alarm: bool, stamped: bool
+    group: Record, state: Record, window: Record, time: int, alarm: bool, stamped: bool
 ) -> None:
-    if state.spare_neighbours or state.summaries:
-        _place_among_neighbours(group, state, time, score)
     gap = float(time - state.labelled_at) if state.passes else 0.0
-    state.labelled_at = max(state.labelled_at, time)
-    if alarm or state.evidence[_RUN_TEST]:
-        _follow_run(group, state, time, gap, alarm, stamped)
+    state.labelled_at = max(state.labelled_at, time) if state.passes else time
+    if alarm or state.evidence[_RUN]:
+        run: int = np.int64(_RUN)  # type: ignore[assignment]  # A literal would compile it again.
+        _weigh(group, state, window, run, time, _run_gain(group, state, gap, alarm, stamped))
     if not alarm:
         state.passes += 1
         if not group.biased:
-            state.usual_gap += (max(gap, 0.0) - state.usual_gap) * (1.0 / 128.0)
+            weight = 1.0 / 128.0 if state.passes > 128 else 1.0 / state.passes
+            state.usual_gap += (max(gap, 0.0) - state.usual_gap) * weight
 
 
 @compiled
-def _place_among_neighbours(group: Record, state: Record, time: int, score: float) -> None:
-    counts = state.spare_neighbours >= _NEIGHBOURS_PER_LABEL
-    state.spare_neighbours = max(state.spare_neighbours - _NEIGHBOURS_PER_LABEL, 0)
-    summed_up = state.summaries > 0 and time < state.summary_ends[state.summaries - 1]
-    if counts and not summed_up:
-        if state.waiting < _WAITING:
-            state.waiting_times[state.waiting] = time
-            state.waiting_scores[state.waiting] = score
-            state.waiting += 1
-    elif state.summaries:
-        _rank(group, state, time, score, np.inf if counts else 0.0)
+def rank(group: Record, state: Record, window: Record) -> None:
+    time, score, bound = state.label_time, state.label_score, state.label_bound
+    edges, levels = state.summary_edges, state.summary_levels
+    if not edges[0] <= time <= edges[state.summaries]:
+        return
+    first, end = neighbours.around(state, time)
+    exceeded, alarms, blocks, countable = LEVELS, 0.0, 0.0, not math.isnan(bound)
+    for i in range(first, end):
+        blocks += state.summary_blocks[i]
+        countable &= levels[i, 1] <= bound
+        for level in range(LEVELS - 1, -1, -1):
+            alarms += levels[i, level] > bound
+            if score <= levels[i, level]:
+                exceeded = min(exceeded, level)
+    state.block_duration = abs(edges[end] - edges[first]) / blocks
+    for test in range(_ALARMS + countable):
+        if test == _ALARMS:
+            # Given how many of these scores are alarms, a fair label is as likely as any to be one.
+            share = (alarms + (score > bound)) / ((end - first) * BLOCK + 1)
+            odds = _ALARM_ODDS if score > bound else 1.0
+            gain = math.log(odds / (1.0 + (_ALARM_ODDS - 1.0) * share))
+        else:
+            gain = _LOG_PAY[test, exceeded]
+        _weigh(group, state, window, test, edges[first], gain)
 
 
 @compiled
-def _rank(group: Record, state: Record, time: int, score: float, most_gain: float) -> None:
-    exceeded = neighbours.levels_exceeded(state, time, score)
-    for test in range(_RANK_TESTS):
-        _weigh(group, state, test, time, min(_LOG_PAY[test, exceeded], most_gain))
-
-
-@compiled
-def _follow_run(
-    group: Record, state: Record, time: int, gap: float, alarm: bool, stamped: bool
-) -> None:
+def _run_gain(group: Record, state: Record, gap: float, alarm: bool, stamped: bool) -> float:
+    evidence: float = state.evidence[_RUN]
     if not alarm:
-        gain = -1.0 if group.biased else -_CONVINCED
-    elif group.biased:
-        gain = 1.0 if state.evidence[_RUN_TEST] else 0.0
-    elif not state.passes:
+        return -1.0 if group.biased else -_CONVINCED
+    if group.biased:
+        return 1.0 if evidence else 0.0
+    if state.summaries and state.unanswered < 4:
+        return -1.0  # The ranks know better.
+    if not state.passes:
         # Every label so far is above the scorer's own threshold.
-        gain = _CONVINCED / 30.0 if stamped else 0.0
-    else:
-        # A shift makes every label an alarm too, but it does not make labels rare.
-        slowdown = gap / state.usual_gap
-        rare = state.passes >= 128 and 8.0 <= slowdown <= 300.0 / group.alpha
-        gain = _CONVINCED / 10.0 if rare else -1.0
-    _weigh(group, state, np.int64(_RUN_TEST), time, gain)
+        return _CONVINCED / 30.0 if stamped else 0.0
+    # A shift makes every label an alarm too, but it does not make labels rare.
+    if state.passes >= 32 and 8.0 <= gap / state.usual_gap <= 300.0 / group.alpha:
+        return _CONVINCED / 10.0
+    # They may become rare once the bound has ratcheted, so a trace marks where the run began.
+    return max(-1.0, 1e-6 - evidence)
 
 
 @compiled
-def _weigh(group: Record, state: Record, test: int, time: int, gain: float) -> None:
+def _weigh(
+    group: Record, state: Record, window: Record, test: int, onset: int, gain: float
+) -> None:
     evidence = state.evidence
-    if gain > 0.0:
+    if gain > 0.0 and not group.biased:
         if evidence[test] == 0.0:
-            state.onset[test] = time
+            state.onset[test] = onset
             state.sound[test, 0] = group.conformal
             state.sound[test, 1] = group.n
             state.sound[test, 2] = group.depth
-        state.onset[test] = min(state.onset[test], time)
+            # Labels that were biased from the start leave no sound bound.
+            since = 0 if test == _RUN else window.count - series.count_until(window, onset)
+            if group.seen[0] < 2 * since:
+                state.sound[test, 2] = 0.0
+        state.onset[test] = min(state.onset[test], onset)
     evidence[test] = min(max(evidence[test] + gain, 0.0), _CONVINCED)
-    # The third test wanders for hundreds of fair labels at a time, too long to idle the guard.
-    strongest = max(evidence[0], evidence[1], evidence[_RUN_TEST])
-    group.suspected = strongest >= _SUSPICIOUS
-    if evidence[test] == _CONVINCED and not group.bias_verdict:
+    # The other tests linger for hundreds of fair labels at a time, too long to idle the guard.
+    group.suspected = max(evidence[_UPPER_HALF], evidence[_FAR_TAIL], evidence[_RUN]) >= _SUSPICIOUS
+    if evidence[test] == _CONVINCED and not 0 < group.bias_verdict <= test:
         group.bias_verdict = 1 + test
-    elif strongest == 0.0 and evidence[2] == 0.0:
-        group.bias_verdict = 0
+    elif evidence[test] == 0.0 and group.bias_verdict == 1 + test:
+        _acquit(group, state)
 
 
 @compiled
-def acquit(group: Record, state: Record) -> None:
-    """Drop all evidence: the labels have declared probabilities, which are corrected for."""
+def _acquit(group: Record, state: Record) -> None:
     group.bias_verdict = group.suspected = 0
     for test in range(TESTS):
         state.evidence[test] = 0.0
+
+
+@compiled
+def trust_audit(group: Record, state: Record) -> None:
+    """Stop ranking: the unlabelled scores are what an audit left, and so no fair comparison."""
+    state.audit_trusted = 1
+    state.summaries = state.block_count = state.blocks_awaited = state.passes = 0
+    _acquit(group, state)

@@ -12,7 +12,7 @@ import numpy as np
 
 from streamcp.compiling import Record, compiled, inlined
 from streamcp.core.kernel import bag, bets
-from streamcp.core.kernel.bets import BETS, CELLS, LOG_PAY, NORMAL_SCORE, PAY, TAIL_CELLS
+from streamcp.core.kernel.bets import BETS, CELLS, LOG_PAY, NORMAL_SCORE, PAY, TAIL_CELLS, WEIGHT
 
 _TRAIL = 1024
 _CLOCKED = 32
@@ -45,7 +45,7 @@ def spend_time(watcher: Record, time: int, false_alert_rate: float) -> float:
         if watcher.tied:
             # A long silence is no reason to expect a false alert right after it.
             most = _SPREAD_OVER * _LARGEST_STAKE / false_alert_rate
-            watcher.unspent = min(watcher.unspent + (time - watcher.newest), most)
+            watcher.unspent = min(watcher.unspent + abs(time - watcher.newest), most)
         watcher.newest = time
         watcher.tied = 0.0
     spent: float = watcher.unspent / (_SPREAD_OVER + watcher.tied)
@@ -62,9 +62,7 @@ def stake(spent: float, false_alert_rate: float) -> float:
 @inlined
 def watch(watcher: Record, time: int, value: float, staked: float) -> bool:
     """Take in a value, and say whether it raises an alert."""
-    rank = bag.rank(watcher, value)
-    cell = min(int(CELLS // 2 * math.sqrt(2.0 * min(rank, 1.0 - rank))), CELLS // 2 - 1)
-    cell = cell if rank < 0.5 else CELLS - 1 - cell
+    cell = bets.cell_of(bag.rank(watcher, value))
     step = watcher.seen % _TRAIL
     watcher.trail[step] = cell
     watcher.trail_times[step // _CLOCKED] = time
@@ -72,7 +70,7 @@ def watch(watcher: Record, time: int, value: float, staked: float) -> bool:
     wealth = watcher.wealth
     high = False
     for bet in range(BETS):
-        wealth[bet] = (wealth[bet] + staked) * PAY[cell, bet]
+        wealth[bet] = (wealth[bet] + staked * WEIGHT[bet]) * PAY[cell, bet]
         high |= wealth[bet] >= 1.0
     if not high:
         return False
@@ -99,7 +97,7 @@ def explain(watcher: Record, incident: Record) -> None:
         if watcher.wealth[bet] > watcher.wealth[winner]:
             winner = bet
     gain, best, count = 0.0, -math.inf, 1
-    for back in range(1, min(watcher.seen, _TRAIL - _CLOCKED) + 1):
+    for back in range(1, min(watcher.seen, _TRAIL - 2 * _CLOCKED) + 1):
         gain += LOG_PAY[watcher.trail[(watcher.seen - back) % _TRAIL], winner]
         if gain > best:
             best, count = gain, back
@@ -119,7 +117,12 @@ def explain(watcher: Record, incident: Record) -> None:
     incident.change = watcher.change = change
     incident.effect = watcher.effect = effect
     incident.samples = count
-    incident.since = watcher.trail_times[(watcher.seen - count) % _TRAIL // _CLOCKED]
+    # Only the last time in each stretch of the trail is kept.
+    step, times = watcher.seen - count, watcher.trail_times
+    end = times[step % _TRAIL // _CLOCKED]
+    start = times[(step - _CLOCKED) % _TRAIL // _CLOCKED] if step >= _CLOCKED else end
+    passed = step % _CLOCKED
+    incident.since = start + int((end - start) / min(passed + count, _CLOCKED) * (passed + 1))
     incident.before = bag.quantile(watcher, 0.5)
     shifted = mean if change <= bets.DOWN else 0.0
     incident.after = bag.quantile(watcher, 0.5 * math.erfc(-shifted / math.sqrt(2.0)))

@@ -17,12 +17,18 @@ FIELDS = [
 _NOISE = 3.3
 # One bad day is not repaid for ever.
 _WINDOWS_OWED = 5.0
+# Errors that come when the debt is already deep come in clusters. Repaying them only at par would
+# leave such a stream over its budget after every cluster, so part of the next is saved up.
+_INTEREST = 0.25
 
 
 @inlined
 def charge(group: Record, plan: Record, error: bool) -> None:
-    most = max(_WINDOWS_OWED * group.alpha * plan.window, 2.0 * _NOISE)
-    group.debt = min(max(group.debt + error - group.alpha, 0.0), most)
+    debt = group.debt - group.alpha
+    if error:
+        debt += 1.0 + _INTEREST * (debt > 2.0 * _scale(group))
+        debt = min(debt, max(_WINDOWS_OWED * group.alpha * plan.window, 2.0 * _NOISE))
+    group.debt = max(debt, 0.0)
     group.charged += 1.0
 
 
@@ -36,8 +42,12 @@ def end_period(group: Record) -> None:
 @compiled
 def tightened(group: Record, depth: int) -> int:
     """The depth to use in place of the conformal one."""
-    # A debt that one period's budget can repay needs no help, and more would overshoot.
-    scale = max(_NOISE, 2.0 * group.alpha * max(group.pace, group.charged))
-    wanted = depth * math.exp(-max(0.0, group.debt / scale - 1.0))
+    wanted = depth * math.exp(-max(0.0, group.debt / _scale(group) - 1.0))
     group.guard_at_limit = wanted < 1.0
     return max(1, int(wanted))
+
+
+@compiled
+def _scale(group: Record) -> float:
+    """The debt that is only noise, or that one period's budget repays without overshooting."""
+    return max(_NOISE, 2.0 * group.alpha * max(group.pace, group.charged))

@@ -20,6 +20,7 @@ PLAN = np.dtype(
     [
         ("sign", "f8"),
         ("recall", "i8"),
+        ("watch", "i8"),
         ("checks_bias", "i8"),
         ("numerator", "i8"),
         ("denominator", "i8"),
@@ -28,7 +29,7 @@ PLAN = np.dtype(
         ("guard", "i8"),
         ("borrow", "i8"),
         ("window", "i8"),
-        ("max_age", "i8"),
+        ("max_age", "u8"),
         ("history", "i8"),
         ("period", "i8"),
         ("every_events", "i8"),

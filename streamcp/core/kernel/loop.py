@@ -20,7 +20,7 @@ from streamcp.core.kernel import (
 from streamcp.core.kernel.layout import BEFORE_TIME, OPPOSITE, SAMPLE, TICK
 from streamcp.core.kernel.series import SERIES
 from streamcp.core.kernel.window import admit
-from streamcp.core.labels import OTHER_CLASS, UNLABELLED
+from streamcp.core.labels import NEGATIVE, OTHER_CLASS, UNLABELLED
 
 _MOST_INCIDENTS_PER_ROW = 4
 
@@ -118,7 +118,7 @@ def take_rows(
             group.label_delay += (now - time - group.label_delay) * (1.0 if first else 1.0 / 64.0)
             group.last_label_arrival = now
             if group.audit_floor:
-                kept = audit.keeps(group, time, probability)
+                kept = audit.keeps(group, probability)
             group.unjudged_labels += kept and not known
         if kept and known:
             group.judged[kind] += 1
@@ -136,20 +136,21 @@ def take_rows(
         if kind == UNLABELLED or (kind == SAMPLE and kept and not group.biased):
             watcher = watchers[slot, kind // UNLABELLED]
             spent = drift.spend_time(watcher, time, min(plan.drift_rate, plan.breach_rate))
-            if drift.watch(watcher, time, value, drift.stake(spent, plan.drift_rate)):
+            staked = drift.stake(spent, plan.drift_rate)
+            if plan.watch and drift.watch(watcher, time, value, staked):
                 drift.explain(watcher, incidents[found])
                 found = _report(incidents, found, row, layout.DRIFT + kind // UNLABELLED, group)
                 watcher.alerts += 1
                 watcher.alerted_at = now
                 drift.restart(watcher)
             if kind == SAMPLE:
-                if known and group.depth:
+                if known and group.depth and not group.suspected:
                     # A late error that today's bound would not make is already dealt with.
                     current = group.replay_bound if replay else group.in_force
                     guard.charge(group, plan, exceeds and not value <= current)
                 staked = drift.stake(spent, plan.breach_rate)
                 watched = known and group.alpha > 0.0 and (group.breached or not group.suspected)
-                if watched and breach.watch(group, int(exceeds), staked):
+                if plan.watch and watched and breach.watch(group, int(exceeds), staked):
                     found = _report(incidents, found, row, layout.BREACH + group.breached, group)
                     group.breached ^= 1
                     group.breaches += group.breached
@@ -158,15 +159,19 @@ def take_rows(
                 group.replayed |= replay
 
         if plan.checks_bias:
-            suspicion = -value if plan.recall else value
-            if group.audited:
-                if group.suspected or group.bias_verdict:
-                    bias.acquit(group, biases[slot])
-            elif kind == UNLABELLED:
-                bias.see_unlabelled(group, biases[slot], time, suspicion)
-            elif label == 0:
+            state, turn = biases[slot], 1.0 - 2.0 * plan.recall
+            if group.audited and group.thinned and not state.audit_trusted:
+                bias.trust_audit(group, state)
+            ready = False
+            if kind == UNLABELLED and not state.audit_trusted:
+                ready = bias.see_unlabelled(state, time, turn * value)
+            elif label == NEGATIVE and kept:
+                if state.summaries:
+                    ready = bias.offer(group, state, time, turn * value, turn * group.bound)
                 alarm = known and exceeds != plan.recall
-                bias.see_negative(group, biases[slot], time, suspicion, alarm, stamped)
+                bias.see_negative(group, state, window, time, alarm, stamped)
+            if ready:
+                bias.rank(group, state, window)
         turned = (group.bias_verdict > 0) != group.biased
         if turned:
             found = _report(incidents, found, row, layout.BIASED_LABELS + group.biased, group)
@@ -176,9 +181,11 @@ def take_rows(
                 if group.breached:
                     found = _report(incidents, found, row, layout.BREACH + group.breached, group)
                     group.breached = 0
-                schedule.hold(group, window, plan, biases[slot])
+                schedule.undo(group, window, biases[slot])
                 drift.restart(watchers[slot, layout.LABELLED_WATCHER])
             thresholds.compute(group, window, plan)
+            if group.bias_verdict:
+                schedule.hold(group, biases[slot])
 
         group.events_in_period += 1
         counted_out = plan.every_events and group.events_in_period >= plan.every_events

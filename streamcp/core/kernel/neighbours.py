@@ -1,24 +1,25 @@
 """How a score ranks among the unlabelled scores of its own time, however late its label is.
 
-Unlabelled scores are summed up in blocks by three levels, which a score like them exceeds with
-chance 1/2, 1/8 and 1/32. Old blocks are joined, keeping the higher levels, so that a rank is never
-overstated. A shift moves labelled and unlabelled scores alike, and so leaves ranks as they were.
+Unlabelled scores are summed up in blocks of 31, by their median and their four largest. A score is
+compared with its own block and with the one on each side, so that neither a shift nor a trend
+lifts its rank. Old blocks are joined, keeping the higher levels, so a rank is never overstated.
 """
 
 import math
 
 from streamcp.compiling import Record, compiled
 
-_BLOCK = 31
-_LEVEL_PLACES = (15, 27, 30)
+BLOCK = 31
+# A score like the block's exceeds these with chance 16/32, 4/32, 3/32, 2/32 and 1/32.
+_LEVEL_PLACES = (15, 27, 28, 29, 30)
 LEVELS = len(_LEVEL_PLACES)
 _SUMMARIES = 32
 FIELDS = [
-    ("block", "f8", (_BLOCK,)),  # Ascending.
+    ("block", "f8", (BLOCK,)),  # Ascending.
     ("block_count", "i8"),
-    ("block_end", "i8"),
     ("summaries", "i8"),
-    ("summary_ends", "i8", (_SUMMARIES,)),
+    # Summary i runs from edge i to edge i + 1. The block being filled follows the last.
+    ("summary_edges", "i8", (_SUMMARIES + 1,)),
     ("summary_blocks", "f8", (_SUMMARIES,)),
     ("summary_levels", "f8", (_SUMMARIES, LEVELS)),
 ]
@@ -27,18 +28,18 @@ FIELDS = [
 @compiled
 def add(state: Record, time: int, score: float) -> bool:
     """Take in an unlabelled score, and say whether it completed a block."""
-    block, place = state.block, state.block_count
+    block, place, last, edges = state.block, state.block_count, state.summaries, state.summary_edges
+    if not place and not last:
+        edges[0] = time
+    edges[last + 1] = max(edges[last + (place > 0)], time)
     while place and block[place - 1] > score:
         block[place] = block[place - 1]
         place -= 1
     block[place] = score
-    state.block_end = max(state.block_end, time)
     state.block_count += 1
-    if state.block_count < _BLOCK:
+    if state.block_count < BLOCK:
         return False
     state.block_count = 0
-    last = state.summaries
-    state.summary_ends[last] = state.block_end
     state.summary_blocks[last] = 1.0
     for level in range(LEVELS):
         state.summary_levels[last, level] = block[_LEVEL_PLACES[level]]
@@ -50,10 +51,10 @@ def add(state: Record, time: int, score: float) -> bool:
 
 @compiled
 def _join_two(state: Record) -> None:
-    """Join the neighbours that are shortest for their age."""
-    blocks, levels = state.summary_blocks, state.summary_levels
-    age, shortest, first = blocks[_SUMMARIES - 1], math.inf, 0
-    for i in range(_SUMMARIES - 3, -1, -1):
+    """Join the neighbours that are shortest for their age. The newest three stay as they are."""
+    blocks, levels, edges = state.summary_blocks, state.summary_levels, state.summary_edges
+    age, shortest, first = 3.0, math.inf, 0
+    for i in range(_SUMMARIES - 5, -1, -1):
         length = (blocks[i] + blocks[i + 1]) / age
         if length < shortest:
             shortest, first = length, i
@@ -63,19 +64,18 @@ def _join_two(state: Record) -> None:
         levels[first + 1, level] = max(levels[first + 1, level], levels[first, level])
     state.summaries -= 1
     for i in range(first, state.summaries):
-        state.summary_ends[i], blocks[i] = state.summary_ends[i + 1], blocks[i + 1]
+        edges[i + 1], blocks[i] = edges[i + 2], blocks[i + 1]
         for level in range(LEVELS):
             levels[i, level] = levels[i + 1, level]
 
 
 @compiled
-def levels_exceeded(state: Record, time: int, score: float) -> int:
-    """From 0 to LEVELS: the least over the blocks that hold this time, or the newest block."""
-    exceeded = LEVELS
-    for i in range(state.summaries - 1, -1, -1):
-        if i == 0 or state.summary_ends[i - 1] <= time:
-            while exceeded and score <= state.summary_levels[i, exceeded - 1]:
-                exceeded -= 1
-            if i and state.summary_ends[i - 1] < time:
-                break
-    return exceeded
+def around(state: Record, time: int) -> tuple[int, int]:
+    """The range of the summaries that hold a time, and of one more on each side."""
+    last = state.summaries - 1
+    while last and state.summary_edges[last] > time:
+        last -= 1
+    first = last
+    while first and state.summary_edges[first] >= time:
+        first -= 1
+    return max(first - 1, 0), min(last + 2, state.summaries)

@@ -45,13 +45,17 @@ def forget_errors(group: Record) -> None:
 
 
 @compiled
-def hold(group: Record, window: Record, plan: Record, bias: Record) -> None:
-    """Undo what biased labels did, and keep the bound from before them."""
-    test = group.bias_verdict - 1
-    window.count = series.count_until(window, bias.onset[test] - 1)
+def undo(group: Record, window: Record, bias: Record) -> None:
+    """Take back what biased labels did."""
+    window.count = series.count_until(window, bias.onset[group.bias_verdict - 1] - 1)
     top.forget(group)
     forget_errors(group)
-    thresholds.compute(group, window, plan)
+
+
+@compiled
+def hold(group: Record, bias: Record) -> None:
+    """Keep the bound computed after `undo`, or the one from before the biased labels."""
+    test = group.bias_verdict - 1
     # They may have pushed most of the sound samples out already.
     if bias.sound[test, 2] and (not group.depth or 2 * group.n < bias.sound[test, 1]):
         group.bound = group.conformal = bias.sound[test, 0]

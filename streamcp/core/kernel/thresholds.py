@@ -70,7 +70,8 @@ def compute(group: Record, window: Record, plan: Record) -> None:
 def announce(group: Record, history: Record, plan: Record, lender: Record, now: int) -> None:
     """Put the latest bound in force, or the lender's if the group has none and may borrow."""
     bound = group.bound
-    group.borrowed = plan.borrow and math.isnan(bound) and not math.isnan(lender.bound)
+    can_lend = not math.isnan(lender.bound + lender.in_force)
+    group.borrowed = plan.borrow and math.isnan(bound) and can_lend
     if group.borrowed:
         bound = lender.in_force
         now = max(now, lender.announced_at)
@@ -102,12 +103,12 @@ def in_force_at(group: Record, history: Record, time: int) -> float:
     if time >= group.in_force_since:
         return group.in_force  # type: ignore[no-any-return]
     earlier = series.count_until(history, time)
-    return values_of(history)[earlier - 1] if earlier else math.nan  # type: ignore[no-any-return]
+    return values_of(history)[earlier - 1] if earlier else math.nan
 
 
 @inlined
 def replayed_at(group: Record, time: int) -> float:
     """The bound for an event older than any in force: one computed only from earlier samples."""
     if math.isnan(group.replay_bound):
-        return group.bound if time >= group.basis else math.nan  # type: ignore[no-any-return]
-    return group.replay_bound if time >= group.replay_basis else math.nan  # type: ignore[no-any-return]
+        return group.bound if time >= group.basis else math.nan
+    return group.replay_bound if time >= group.replay_basis else math.nan

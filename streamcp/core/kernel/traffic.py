@@ -18,7 +18,7 @@ _ENOUGH_EVENTS = 400.0
 def count(group: Record, time: int) -> None:
     if time > group.traffic_newest:
         if group.traffic_events:
-            group.traffic_span += min(time - group.traffic_newest, _LONGEST_GAP)
+            group.traffic_span += min(abs(time - group.traffic_newest), _LONGEST_GAP)
         group.traffic_newest = time
     group.traffic_events += 1.0
 

@@ -1,5 +1,7 @@
 """The rolling window: a group's newest samples by event time."""
 
+import numpy as np
+
 from streamcp.compiling import Record, compiled, inlined
 from streamcp.core.kernel import series, top
 from streamcp.core.kernel.chance import uniform
@@ -14,8 +16,9 @@ def admit(group: Record, window: Record, plan: Record, time: int, value: float) 
     series.insert(window, time, value)
     if value >= group.top_floor:
         top.add(group, value, window.count)
-    oldest_allowed = times_of(window)[window.count - 1] - plan.max_age
-    while window.count > plan.window or (plan.max_age and times_of(window)[0] < oldest_allowed):
+    newest = times_of(window)[window.count - 1]
+    # Unsigned, since two times can be further apart than an int64 holds.
+    while window.count > plan.window or np.uint64(newest - times_of(window)[0]) > plan.max_age:
         times = times_of(window)
         if times[0] == times[1] and times[0] != group.shuffled_time:
             _shuffle_oldest(group, window, plan)
