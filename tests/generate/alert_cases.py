@@ -51,6 +51,7 @@ def rejection(timestamp):
 
 
 BY_COUNT = {"recalibrate": {"every_events": 100}}
+BORROWS = {"target": {"alpha": 0.01, "borrow": True}}
 NO_THRESHOLD = {"threshold": None, "calibrated": 0}
 
 CASES = [
@@ -187,6 +188,22 @@ CASES = [
     ),
     Case(
         "Drift",
+        "the pool only repeats a group's drift",
+        one_group() + drift("JP", 50) + drift("*", 50, size=2),
+        'Labelled scores drifted in 1 group(s). In "JP" they moved up by about 1.0 standard '
+        "deviations.",
+        monitor=BORROWS,
+    ),
+    Case(
+        "Drift",
+        "only the pool has the data to see it",
+        one_group() + drift("JP", -1440) + drift("*", 50, "wider", 1.3),
+        'Labelled scores drifted in 1 group(s). In "*" they spread wider, to about 1.3 times their '
+        "spread.",
+        monitor=BORROWS,
+    ),
+    Case(
+        "Drift",
         "it stays open while its group has no replica",
         moved()
         + drift("JP", 35, minutes=range(40))
@@ -273,7 +290,7 @@ CASES = [
         "InsufficientData",
         "a group borrows, as configured",
         one_group(calibrated=0, borrowed=1),
-        monitor={"target": {"alpha": 0.01, "borrow": True}},
+        monitor=BORROWS,
     ),
     Case(
         "GuardAtLimit",

@@ -39,7 +39,7 @@ def play(case, folder, labels=None, linked_group=None):
     rule = rules_in(text)[name]
     expected, fired = [], []
     if case.says:
-        named = linked_group or "".join(re.findall(r'"(\w+)"', case.says))
+        named = linked_group or "".join(re.findall(r'"(.+)"', case.says))
         link = re.sub(r"\{\{.*\}\}", quote_plus(named), rule["annotations"]["dashboard_url"])
         annotations = rule["annotations"] | {"description": case.says, "dashboard_url": link}
         shown = {key: value for key, value in rule["labels"].items() if value} | (labels or {})

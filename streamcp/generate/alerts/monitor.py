@@ -1,6 +1,9 @@
 """Alerts about one monitor."""
 
+from dataclasses import replace
+
 from streamcp.config.settings import Settings
+from streamcp.core.groups import POOLED
 from streamcp.generate.alerts.alert import VALUE, Alert
 from streamcp.generate.alerts.service import OPEN_SECONDS, bridge, working
 from streamcp.generate.links import Panel
@@ -27,7 +30,22 @@ _CHANGES = {
 
 def monitor_alerts(settings: Settings, name: str) -> list[Alert]:
     """The alerts that make sense for this monitor's target."""
-    target, make = settings.monitors[name].target, _MonitorAlerts(settings, name)
+    alerts = _alerts(settings, name)
+    if not settings.monitors[name].target.borrow:
+        return alerts
+    # The pool repeats the groups' events, so it counts only while no group does: it can show a
+    # shift that is spread over groups too small to show it.
+    groups, pool = (_alerts(settings, name, f'group{test}"{POOLED}"') for test in ("!=", "="))
+    return [
+        replace(alert, condition=f"({first.condition})\nor on () ({second.condition})")
+        if alert.part == "group"
+        else alert
+        for alert, first, second in zip(alerts, groups, pool, strict=True)
+    ]
+
+
+def _alerts(settings: Settings, name: str, *matchers: str) -> list[Alert]:
+    target, make = settings.monitors[name].target, _MonitorAlerts(settings, name, *matchers)
     # A recall target has its own budget, and prediction sets have no positives.
     watch_recall = target.recall is None and target.prediction_sets is None
     return [
@@ -47,12 +65,12 @@ def monitor_alerts(settings: Settings, name: str) -> list[Alert]:
 
 
 class _MonitorAlerts:
-    def __init__(self, settings: Settings, name: str) -> None:
+    def __init__(self, settings: Settings, name: str, *matchers: str) -> None:
         self._monitor = settings.monitors[name]
         self._grace = settings.alerts.grace
         self._bridge = bridge(settings)
         self._working = working(settings)
-        self._groups = Scope(settings.name, (f'monitor="{name}"',), by="group")
+        self._groups = Scope(settings.name, (f'monitor="{name}"', *matchers), by="group")
 
     def budget_breached(self) -> Alert:
         if self._monitor.target.recall is None:

@@ -51,13 +51,14 @@ def service_dashboard(settings: Settings) -> Json:
         legend="{{topic}}",
         linked=Panel.LAG,
     )
-    # The counter, not its rate, which would hide the first rejection for each reason.
-    rejected = service.where(by="monitor, reason").now("rejected_events_total", "sum")
+    reasons = service.where(by="monitor, reason")
+    rejected = reasons.over("rate", "rejected_events_total", RATE_WINDOW, "sum")
     rejects = graph(
         "Rejected events",
-        f"Sent to {settings.topic('dead_letters')} since the replicas started.",
-        f"{rejected} or on (monitor) 0 * {monitors.now('monitor_info')}",
+        f"Events sent to {settings.topic('dead_letters')} per second.",
+        f"{rejected} > 0 or on (monitor) 0 * {monitors.now('monitor_info')}",
         legend="{{monitor}} {{reason}}",
+        unit="cps",
         linked=Panel.REJECTS,
     )
     lost = graph(
