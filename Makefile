@@ -25,6 +25,7 @@ format: $(VENV)/.has-dev ## Format the code and sort imports
 
 generated: $(VENV)/.has-dev ## Rewrite the committed files that come from the code
 	$(BIN)/python -m tests.config.reference
+	$(BIN)/python -m tests.docs.reference
 	$(BIN)/streamcp generate -c config/example.yaml --out deploy/generated
 	cp streamcp/generate/runbook.md docs/runbook.md
 
