@@ -54,6 +54,8 @@ class Engine:
         ascending array, each arrived at its own time, and the schedule runs on that clock.
         """
         count = len(events)
+        if isinstance(now, np.ndarray) and now.shape != (count,):
+            raise ValueError(f"{count} events need as many arrival times, not {now.shape}")
         slots = self._slots_of(events)
         origin = None
         if self.plan.borrow:
@@ -102,9 +104,9 @@ class Engine:
     def replan(self, plan: Plan) -> None:
         """Follow a plan of the same meaning, keeping the samples that fit. A `tick` applies it."""
         old, tables = self.plan, self.tables
+        self._follow(plan)
         if old.borrow and not plan.borrow:
             self.drop([POOLED])
-        self._follow(plan)
         for slot in range(len(tables.names)):
             for column, limit in ((WINDOW, plan.window), (HISTORY, plan.history)):
                 times, values = tables.read(slot, column)
@@ -122,6 +124,7 @@ class Engine:
             for field in ("debt", "breached", "breach_wealth", "recent_judged", "recent_exceeded"):
                 groups[field] = 0
             groups["alpha_numerator"], groups["replay_bound"] = -1, np.nan
+            tables.biases["sound"] = 0
 
     def store(self, slot: int, column: int, times: Ints, values: Floats) -> None:
         """Replace a group's window or history."""
@@ -130,7 +133,8 @@ class Engine:
     def _follow(self, plan: Plan) -> None:
         self.plan = plan
         self._pool = POOLED if plan.borrow else None
-        self._most_alpha = float(plan.exact_alpha or 0.5)
+        # A confidence under a half puts the bound deeper than alpha alone would.
+        self._most_alpha = 1.0 if (plan.confidence or 1) < 0.5 else float(plan.exact_alpha or 0.5)
         self.record = _as_record(plan)
         self._seat_pool()
 
@@ -168,7 +172,8 @@ class Engine:
         incoming = np.bincount(slots, minlength=len(tables.names))
         tables.reserve(WINDOW, incoming, plan.window, self._most_alpha)
         # Bounds announced at one time share an entry.
-        tables.reserve(HISTORY, 3 * incoming if simulated else incoming > 0, plan.history, 0.0)
+        announced = 3 * incoming if simulated else np.sign(incoming)
+        tables.reserve(HISTORY, announced, plan.history, 0.0)
         probabilities = events.label_probability
         arguments = (
             *(self.record, tables.groups, tables.series, tables.watchers, tables.biases),
@@ -181,7 +186,7 @@ class Engine:
         bounds = np.empty(len(slots))
         parts, row = [np.empty(0, FINDING)], 0
         while row < len(slots):
-            incidents = np.empty(256, layout.INCIDENT)
+            incidents = np.zeros(64, layout.INCIDENT)
             row, found = take_rows()(*arguments, bounds, incidents, simulated, row)
             if found:
                 part, rows = np.empty(found, FINDING), incidents["row"][:found]
@@ -209,7 +214,8 @@ def _as_record(plan: Plan) -> Table:
         "sign": plan.sign,
         "recall": plan.controls == "misses",
         # An unlabelled multi-class event has no score that a labelled one could be ranked against.
-        "checks_bias": plan.controls != "coverage",
+        "checks_bias": plan.watch and plan.controls != "coverage",
+        "watch": plan.watch,
         "numerator": numerator,
         "denominator": denominator,
         "per_hour": plan.per_hour or 0.0,
@@ -217,7 +223,7 @@ def _as_record(plan: Plan) -> Table:
         "guard": plan.guard,
         "borrow": plan.borrow,
         "window": plan.window,
-        "max_age": _nanoseconds(plan.max_age),
+        "max_age": _nanoseconds(plan.max_age) or 2**64 - 1,
         "history": plan.history,
         "period": _nanoseconds(plan.period),
         "every_events": plan.every_events or 0,

@@ -52,7 +52,7 @@ class Tables:
             groups[field] = BEFORE_TIME
         groups["first_in_force"] = AFTER_TIME
         groups["top_floor"] = np.inf
-        watchers["newest"] = self.biases["block_end"][new] = BEFORE_TIME
+        watchers["newest"] = BEFORE_TIME
         return new
 
     def keep(self, slots: Ints) -> None:
