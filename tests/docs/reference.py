@@ -17,16 +17,16 @@ holds up the service. This page comes from `streamcp/metrics/catalog.py`.
 
 ## For each group
 
-These are also labelled `monitor` and `group`. Counters are state: they go on across restarts, and move
-with their group from one replica to another. A series with no value, such as the threshold of a new
-group, is absent.
+These are also labelled `monitor` and `group`. Counters are state: they go on across restarts, and
+move with their group from one replica to another. A series with no value, such as the threshold of
+a new group, is absent.
 
-A replica shows at most `limits.exported_groups` groups of a monitor: those in trouble first, then the
-busiest. The rest are calibrated and published all the same.
+A replica shows at most `limits.exported_groups` groups of a monitor: those in trouble first, then
+the busiest. The rest are calibrated and published all the same.
 
-The observed ratios fade with a memory of one window of labels, or of 20 / alpha if that is more. For a
-rate over a span of time, divide the increases of the counters. Their interval assumes independent
-events, and is too narrow for errors that come in bursts.
+The observed ratios fade with a memory of one window of labels, or of 20 / alpha if that is more.
+For a rate over a span of time, divide the increases of the counters. Their interval assumes
+independent events, and is too narrow for errors that come in bursts.
 
 {groups}
 
