@@ -45,7 +45,7 @@ class LabelDelay:
         if self.rows:
             ahead = min(self.rows, len(time))
             # Just after the last row that must not see it.
-            return np.concatenate([time[ahead:], np.full(ahead, time[-1])]) + 1
+            return np.concatenate([time[ahead:] + 1, np.full(ahead, time[-1] + 1)])
         return time + round(self.seconds * SECOND) if self.seconds else time
 
 

@@ -45,7 +45,7 @@ def compare(stream: Stream, progress: Progress | None = None) -> Comparison:
         return [i for i in incidents if not (stream.delay and i.kind == "unlabelled_drift")]
 
     def baseline(method: Method, advance: Advance) -> list[RowIncident]:
-        plain = msgspec.structs.replace(stream.plan, guard=False)
+        plain = msgspec.structs.replace(stream.plan, guard=False, watch=False)
         fixed = method == "fixed"
         rule = FixedRule(stream, scorer.labels[:-1]) if fixed else EngineRule(stream, plain)
         record(method, replay(stream, rule, advance))

@@ -42,7 +42,7 @@ def verdict(summary: Summary) -> str:
     goal = "the budget" if summary.target.controls == "false_alarms" else "the target"
     opening = {
         "within_budget": f"streamcp kept to {goal}",
-        "at_budget": f"streamcp kept to {goal}, within noise",
+        "at_budget": f"streamcp was within noise of {goal}",
         "over_budget": f"streamcp missed {goal}",
     }[own.status]
     return f"{opening}{_exceptions(summary)}: {measured}{_baselines(summary)}."
@@ -79,7 +79,7 @@ def _exceptions(summary: Summary) -> str:
         return ""
     expected = int(_BY_CHANCE * len(judged))
     chance = f" (chance could account for {min(over, expected):,})" if expected else ""
-    return f", but not in {over:,} of {len(summary.groups):,} groups{chance}"
+    return f" overall, but missed it in {over:,} of {len(summary.groups):,} groups{chance}"
 
 
 def _baselines(summary: Summary) -> str:

@@ -138,12 +138,12 @@ def scope(summary: Summary) -> str:
 
 
 def by_concern(summary: Summary) -> list[tuple[str, GroupResult]]:
-    """The groups in trouble, worst first, and then the busiest."""
+    """The groups in trouble, worst first, then those that drifted, then the busiest."""
 
-    def concern(item: tuple[str, GroupResult]) -> tuple[bool, float, int]:
+    def concern(item: tuple[str, GroupResult]) -> tuple[bool, float, bool, int]:
         outcome = item[1].streamcp
         over = (budget_used(outcome) or 0.0) if outcome.status == "over_budget" else 0.0
-        return outcome.status == "biased_labels", over, item[1].rows
+        return outcome.status == "biased_labels", over, item[1].drift_events > 0, item[1].rows
 
     return sorted(summary.groups.items(), key=concern, reverse=True)
 
@@ -160,11 +160,10 @@ def what_happened(incident: RowIncident) -> str:
         "lower_tail": f"fell in the lower tail {size} times as often",
         None: "",
     }
-    rate = f"errors at {percent(incident.observed_ratio)}, budget {percent(incident.alpha)}"
     return {
         "drift": f"Drift: scores {changes[incident.change]}",
         "unlabelled_drift": f"Label-free warning: scores {changes[incident.change]}",
-        "breach": f"Breach: recent {rate}",
+        "breach": f"Breach: errors ran well beyond the budget of {percent(incident.alpha)}",
         "breach_cleared": "The breach cleared",
         "biased_labels": "Biased labels: the threshold is held",
         "labels_sound": "Labels are a fair sample again",

@@ -1,0 +1,1 @@
+"""The engine from Python, with no Kafka. Import these names from `streamcp` itself."""

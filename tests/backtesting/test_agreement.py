@@ -1,0 +1,83 @@
+"""The service on real Kafka and the backtest, on the same file."""
+
+import json
+
+import polars as pl
+import pytest
+
+from streamcp import backtest
+from tests.support.service import Service, run_command
+from tests.support.streams import scored
+
+TARGETS = {
+    "guarded": {"alpha": 0.02},
+    "confident": {"alpha": 0.05, "confidence": 0.9, "guard": False},
+    "recall": {"recall": 0.9},
+}
+EVERY = 25
+
+
+def expected_counters(group):
+    return {
+        "events": group.rows,
+        "judged_negatives": group.streamcp.judged_negatives,
+        "false_alarms": group.streamcp.false_alarms,
+        "judged_positives": group.streamcp.judged_positives,
+        "true_alarms": group.streamcp.true_alarms,
+        "drift_events": group.drift_events,
+        "unlabelled_drift_events": group.unlabelled_drift_events,
+        "breach_events": group.breach_events,
+    }
+
+
+@pytest.mark.parametrize("tied", [False, True], ids=["distinct times", "tied times"])
+def test_the_service_and_the_backtest_agree(broker, unique_name, tmp_path, tied):
+    frame = scored(20_000, groups=["a", "b", "c"], positives=0.2, shift=2.0).with_columns(
+        timestamp=pl.col("timestamp") // 120 * 120 if tied else "timestamp",
+        label=pl.when(pl.int_range(pl.len()) % 5 > 0).then("label"),
+    )
+    frame.write_csv(data := tmp_path / "data.csv")
+    topic = broker.create_topic(f"{unique_name}.scores", partitions=3)
+    monitors = {
+        name: {
+            "input": {"topic": topic, "group_by": ["key"]},
+            "target": target,
+            "window": {"size": 500},
+            "recalibrate": {"every_events": EVERY},
+        }
+        for name, target in TARGETS.items()
+    }
+    config = {
+        "name": unique_name,
+        "kafka": {"bootstrap_servers": broker.servers},
+        "topics": {"shards": 2},
+        "monitors": monitors,
+    }
+    with Service(config) as service:
+        sent = run_command("send", "-c", service.config_path, data, "--monitor", "guarded")
+        assert sent.returncode == 0, sent.stderr
+        service.wait_until(lambda: service.total("streamcp_events_total") == 3 * len(frame), 120)
+        for name in TARGETS:
+            summary = backtest(data, service.config_path, name).summary
+            assert summary.overall.drift_events >= 3
+            for key, group in summary.groups.items():
+                expected = expected_counters(group)
+                counted = {
+                    metric: service.total(f"streamcp_{metric}_total", monitor=name, group=key)
+                    for metric in expected
+                }
+                assert counted == expected, (name, key)
+
+            # The final thresholds are those that one more row of each group would meet.
+            probes = frame.unique("key").with_columns(timestamp=frame["timestamp"][-1])
+            extended = backtest(
+                pl.concat([frame, probes], how="vertical_relaxed"), service.config_path, name
+            )
+            final = dict(extended.decisions.tail(3).select("group", "threshold").rows())
+            assert service.values("streamcp_threshold", monitor=name) == final
+            service.wait_until(lambda name=name, final=final: published(service, name) == final)
+
+
+def published(service, monitor):
+    messages = json.loads(service.get("/v1/thresholds")[1])["thresholds"]
+    return {m["group"]: m["threshold"] for m in messages if m["monitor"] == monitor}

@@ -1,0 +1,121 @@
+import csv
+import json
+import os
+import pty
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from streamcp import backtest
+from streamcp.backtesting.results import GroupResult, Outcome, Summary
+from streamcp.cli.main import main
+from tests.support.service import STREAMCP
+from tests.support.streams import scored
+
+PAGE = (Path(__file__).parents[2] / "docs" / "backtest.md").read_text()
+CONFIG = """
+kafka: {bootstrap_servers: "${UNSET_BROKERS}"}
+monitors:
+  spam:
+    input: {topic: scores, group_by: [key]}
+    target: {alpha: 0.05}
+    window: {size: 500}
+"""
+COMMAND = ["backtest", "-c", "config.yaml", "data.csv"]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("config.yaml").write_text(CONFIG)
+    scored(shift=2.0).write_csv("data.csv")
+
+
+def decisions():
+    with open("out.csv", newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def test_the_command_and_the_python_api_agree(capsys):
+    assert main([*COMMAND, "--json", "--label-delay", "10m", "--decisions", "out.csv"]) == 0
+    printed, expected = capsys.readouterr(), backtest("data.csv", "config.yaml", label_delay="10m")
+    assert json.loads(printed.out, parse_constant=pytest.fail) == expected.to_dict()
+    assert printed.err == ""
+    written = [
+        (
+            float(row["threshold"]) if row["threshold"] else None,
+            int(row["alarm"]),
+            int(row["drift"]),
+        )
+        for row in decisions()
+    ]
+    assert written == expected.decisions.select("threshold", "alarm", "drift").rows()
+    assert written[0] == (None, 0, 0) and any(drift for _, _, drift in written)
+
+
+def test_group_names_stay_text_in_a_spreadsheet_and_a_terminal(capsys):
+    risky = ["=1+1", "+1", "-1", "@SUM(A1)", "007", "1e5", "10-19", "'quoted", "\uff1d1+1"]
+    plain = ["JP", "7", 'a,"b";=1', "日本", "x\x1b[2J\ny"]
+    scored(groups=[*risky, *plain]).write_csv("data.csv")
+    assert main([*COMMAND, "--decisions", "out.csv"]) == 0
+    assert {row["group"] for row in decisions()} == {*plain, *(f"'{name}" for name in risky)}
+    assert "x\\x1b[2J\\ny" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        (["--decisions", "./data.csv"], "would overwrite the data"),
+        (["--html", "config.yaml"], "would overwrite the config"),
+        (["--html", "out", "--decisions", "out"], "would overwrite --decisions"),
+        (["--html", "absent/out.html"], "there is no folder absent"),
+        (["--html", "."], "is a folder"),
+        (["--decisions", "x" * 300], "cannot write"),
+        (["--monitor", "ham"], "no monitor 'ham'"),
+        (["--label-delay", "soon"], "'soon' is not a duration"),
+    ],
+)
+def test_a_mistake_is_one_line_and_harms_no_file(arguments, complaint, capsys):
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    assert main([*COMMAND, *arguments]) == 2
+    [line] = capsys.readouterr().err.splitlines()
+    assert complaint in line
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_bad_row_is_named(capsys):
+    with open("data.csv", "a") as file:
+        file.write("1800000000,a,oops,0\n")
+    assert main(COMMAND) == 2
+    assert "line 3002" in capsys.readouterr().err.replace(",", "")
+
+
+def test_a_terminal_gets_a_progress_bar_while_the_data_comes_from_a_pipe():
+    screen, terminal = pty.openpty()
+    finished = subprocess.run(
+        [*STREAMCP, *COMMAND[:-1], "-", "--json"],
+        input=Path("data.csv").read_bytes(),
+        stdout=subprocess.PIPE,
+        stderr=terminal,
+        check=True,
+    )
+    shown = os.read(screen, 10_000).decode()
+    os.close(screen), os.close(terminal)
+    assert re.search(r"Replaying \[#+\] 100%", shown) and shown.endswith("\r\x1b[K")
+    assert json.loads(finished.stdout)["overall"]["rows"] == 3000
+
+
+def test_the_manual_names_every_key_of_the_json():
+    keys = {key for kind in (Summary, GroupResult, Outcome) for key in kind.__struct_fields__}
+    assert keys - set(re.findall(r"`(\w+)`", PAGE)) == set()
+
+
+def test_the_manuals_example_prints_what_it_shows(capsys):
+    Path("streamcp.yaml").write_text(re.search(r"```yaml\n(.*?)```", PAGE, re.DOTALL)[1])
+    exec(re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1], {})
+    command, shown = re.search(r"```console\n\$ streamcp (.*?)\n(.*?)```", PAGE, re.DOTALL).groups()
+    assert main(command.split()) == 0
+    assert capsys.readouterr().out == shown
+    assert Path("report.html").read_text().startswith("<!DOCTYPE html>")
