@@ -17,7 +17,8 @@ from streamcp.core.events import SECOND, Events, Ints, concatenate
 NO_BOUND = -(2**62)
 PATIENCE = 60 * SECOND
 """A partition that holds rows up for this long without moving is no longer waited for."""
-MOST_WAITING = 1_000_000
+# A partition may have stood still only because it was ahead, so it gets this long once it is last.
+_GRACE = 15 * SECOND
 # Time in which the service was not running says nothing about a partition.
 _LONGEST_STEP = 5 * SECOND
 _MILLISECOND = 1_000_000
@@ -49,6 +50,11 @@ def joined(parts: Sequence[Keyed]) -> Keyed:
     )
 
 
+def most_waiting(partitions: int) -> int:
+    """Past this many rows in one merge, the older half go on without waiting."""
+    return max(1_000_000, 65_536 * partitions)
+
+
 class Merge:
     """The rows of one monitor that wait in one shard."""
 
@@ -74,6 +80,10 @@ class Merge:
             if bound > self.bounds[partition]:
                 self.bounds[partition], self.stalled[partition] = bound, 0
 
+    def forget_partitions(self, beyond: int) -> None:
+        """For a topic that was made anew with fewer."""
+        del self.bounds[beyond:], self.stalled[beyond:]
+
     def discard(self, group: str) -> None:
         for i, part in enumerate(self.parts):
             if group in part.events.groups:
@@ -85,10 +95,7 @@ class Merge:
         step, self.clock = min(max(now - self.clock, 0), _LONGEST_STEP), max(now, self.clock)
         if not self.parts:
             return None
-        pairs = zip(self.bounds, self.stalled, strict=True)
-        awaited = [bound for bound, stalled in pairs if stalled < PATIENCE]
-        least = min(awaited, default=-NO_BOUND) if len(self.bounds) != 1 else -NO_BOUND
-        least = least if self.bounds else NO_BOUND
+        least = self._least_bound()
         ready, waiting = [], []
         for part in self.parts:
             due = part.key < least
@@ -99,17 +106,15 @@ class Merge:
             else:
                 ready.append(part.take(due))
                 waiting.append(part.take(~due))
-        if sum(map(len, waiting)) > MOST_WAITING:
+        if sum(map(len, waiting)) > (most := most_waiting(len(self.bounds))):
             rows = joined(ready + waiting)
             order = _order(rows)
-            kept = MOST_WAITING // 2
+            kept = most // 2
             self.parts = [rows.take(order[-kept:])]
             return rows.events.take(order[:-kept])
         self.parts = waiting if len(waiting) < 64 else [joined(waiting)]
         if waiting:
-            newest = max(int(part.key.max()) for part in waiting)
-            for partition, bound in enumerate(self.bounds):
-                self.stalled[partition] += step if bound <= newest else 0
+            self._count_stall(step, least, max(int(part.key.max()) for part in waiting))
         if not ready:
             return None
         rows = joined(ready)
@@ -118,6 +123,19 @@ class Merge:
             if rows.source.min() == rows.source.max()
             else rows.events.take(_order(rows))
         )
+
+    def _least_bound(self) -> int:
+        if len(self.bounds) < 2:
+            # One partition is in order as it comes. With none, nothing is known yet.
+            return -NO_BOUND if self.bounds else NO_BOUND
+        pairs = zip(self.bounds, self.stalled, strict=True)
+        return min((bound for bound, stalled in pairs if stalled < PATIENCE), default=-NO_BOUND)
+
+    def _count_stall(self, step: int, least: int, newest: int) -> None:
+        for partition, bound in enumerate(self.bounds):
+            if least <= bound <= newest and self.stalled[partition] < PATIENCE:
+                most = PATIENCE if bound == least else PATIENCE - _GRACE
+                self.stalled[partition] = min(self.stalled[partition] + step, most)
 
 
 def _order(rows: Keyed) -> Ints:

@@ -53,10 +53,18 @@ class Member:
 
     def join(self) -> set[TopicPartition]:
         """Block until the group is stable, and return this member's partitions."""
-        self._coordinator.poll_heartbeat()
+        self.stay_alive()
         while self.must_join:
             self._join(timeout_ms=_LONGEST_WAIT_MS)
         return set(self.consumer.assignment())
+
+    def stay_alive(self) -> None:
+        """Counts as a poll, without which the library leaves after `max_poll_interval_ms`."""
+        self._coordinator.poll_heartbeat()
+
+    def topic_id(self, topic: str) -> object:
+        """As the consumer last heard it; None if it has not."""
+        return self._coordinator._cluster.topic_id(topic)
 
     def committed(self, partitions: Iterable[TopicPartition]) -> dict[Any, OffsetAndMetadata]:
         """The group's offsets, once no open transaction can still change them."""

@@ -20,6 +20,12 @@ class Outgoing(NamedTuple):
     headers: list[tuple[str, bytes]] | None = None
 
 
+def was_fenced(error: Exception) -> bool:
+    """Whether the transactional id has a newer holder, or the transaction timed out."""
+    # The library often passes such an error on only as text inside another.
+    return "ProducerFenced" in str(error) or "InvalidProducerEpoch" in str(error)
+
+
 class Writer:
     """Do not use one again after an error: the library would resend the aborted offsets."""
 

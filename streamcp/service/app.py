@@ -1,22 +1,20 @@
 """The service: an HTTP server, and a worker that starts a new session whenever Kafka fails."""
 
-import hashlib
 import logging
-import secrets
-import socket
 import threading
 import time
 from contextlib import ExitStack
 from http import HTTPStatus
 
-from kafka import errors
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from streamcp.config.settings import Settings
 from streamcp.errors import BrokerError, StreamcpError
 from streamcp.kafka_io.failures import explained, retry_seconds
 from streamcp.kafka_io.follower import ThresholdFollower
+from streamcp.kafka_io.transactions import was_fenced
 from streamcp.service.cluster import Cluster, Stopping
+from streamcp.service.peers import Identity
 from streamcp.service.replica import Replica
 from streamcp.service.session import Session
 from streamcp.service.warm import compile_loops
@@ -59,7 +57,8 @@ class Service:
             "/v1/thresholds": self._thresholds,
         }
         server = Server(self._settings.http, pages)
-        self.port = server.port
+        self.port, host = server.port, self._settings.http.host
+        self._replica.address = f"[{host}]:{self.port}" if ":" in host else f"{host}:{self.port}"
         self._stack.callback(server.close)
         threading.Thread(target=compile_loops, name="streamcp-compiler", daemon=True).start()
         threading.Thread(target=self._work, name="streamcp-worker", daemon=True).start()
@@ -83,16 +82,11 @@ class Service:
             self.ended.set()
 
     def _run_sessions(self) -> None:
-        replica, http = self._replica, self._settings.http
-        # The same id after a crash aborts the transaction left open, rather than waiting for it.
-        suffix = hashlib.sha256(
-            f"{socket.gethostname()} {http.host} {self.port}".encode()
-        ).hexdigest()
+        replica, identity = self._replica, Identity(self._settings, self.port)
         failures, said, said_at = 0, "", 0.0
         while not self._stopping.is_set():
             try:
                 with explained("work with Kafka"), ExitStack() as stack:
-                    identity = f"{self._settings.name}.{suffix[:16]}"
                     cluster = Cluster(self._settings, identity, self._stopping, self._shards, stack)
                     # Before the connections close, which can take a while.
                     stack.callback(replica.board.not_ready, "reconnecting")
@@ -103,8 +97,8 @@ class Service:
                 # Once it has worked, even a refused login may be a passing fault of the cluster.
                 if not isinstance(error, BrokerError) and not replica.has_been_ready:
                     raise
-                if isinstance(error.__cause__, errors.ProducerFencedError):
-                    suffix = secrets.token_hex(8)
+                if was_fenced(error):
+                    identity.fenced()
                 if replica.board.failed(str(error)):
                     failures, said = 0, ""
                 if str(error) != said or time.monotonic() - said_at > _REPEAT_SECONDS:

@@ -1,6 +1,5 @@
 """The connections of one session with Kafka. Any error ends the session, and all are remade."""
 
-import hashlib
 import logging
 import threading
 import time
@@ -18,12 +17,12 @@ from streamcp.kafka_io import clients, topics
 from streamcp.kafka_io.follower import describe_topic
 from streamcp.kafka_io.membership import Member
 from streamcp.kafka_io.transactions import Writer
+from streamcp.service.peers import Identity
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
-_CHECK_SECONDS = 3.0
-_MONITORS_MARK = "-monitors-"
+_CHECK_SECONDS, _JOIN_SECONDS = 3.0, 600.0
 
 
 class Stopping(Exception):
@@ -36,14 +35,14 @@ class Cluster:
     def __init__(
         self,
         settings: Settings,
-        transactional_id: str,
+        identity: Identity,
         stopping: threading.Event,
         shards: int | None,
         stack: ExitStack,
     ) -> None:
         options = settings.kafka.options()
         self.embedded = shards is not None
-        self._settings, self._stopping = settings, stopping
+        self._settings, self._identity, self._stopping = settings, identity, stopping
         self._may_trim = not self.embedded
         self._checked_at = time.monotonic()
         patient = {"request_timeout_ms": 10_000, **options}
@@ -54,12 +53,28 @@ class Cluster:
         """The id and the number of partitions of each input topic."""
         _, listed = describe_topic(self.admin, settings.topic("thresholds"))
         self.threshold_partition = 0 if len(listed) == 1 else None
-        client_id = options.get("client_id", "streamcp") + _MONITORS_MARK + self._monitor_marks()
         if not self.embedded:
-            self._refuse_strangers()
-        self.writer = stack.enter_context(closing(Writer(options, transactional_id)))
-        member = Member(options, settings.name, client_id, [*names, settings.topic("samples")])
+            identity.make_way(self.admin)
+            identity.refuse_strangers(self.admin)
+        self._vetted = self.embedded
+        self.writer = stack.enter_context(closing(Writer(options, identity.transactional_id)))
+        subscribed = [*names, settings.topic("samples")]
+        member = Member(options, settings.name, identity.client_id, subscribed)
         self.member = stack.enter_context(closing(member))
+
+    def join(self) -> set[TopicPartition]:
+        assigned = self.patiently(self.member.join, "join the consumer group", _JOIN_SECONDS)
+        if not self._vetted:
+            # Strangers that start together each saw an empty group.
+            self._identity.refuse_strangers(self.admin)
+            self._vetted = True
+        return assigned
+
+    def check_topic_ids(self) -> None:
+        """Before a commit. The consumer would read on at its old offset in a topic made anew."""
+        for name, (id_, _) in self.inputs.items():
+            if str(self.member.topic_id(name) or id_) != id_:
+                raise BrokerError(f"the input topic {name} was made anew")
 
     def check(self) -> bool:
         """Every few seconds, prove that the broker is there; polling would never say otherwise."""
@@ -73,6 +88,11 @@ class Cluster:
     def interrupt(self) -> None:
         if self._stopping.is_set():
             raise Stopping
+
+    def stay_alive(self) -> None:
+        """Call this now and then during long work."""
+        self.interrupt()
+        self.member.stay_alive()
 
     def patiently(
         self, call: Callable[[], Result], doing: str, seconds: float, *, urgent: bool = False
@@ -121,22 +141,3 @@ class Cluster:
     def _describe_inputs(self) -> dict[str, tuple[str, int]]:
         described = {name: describe_topic(self.admin, name) for name in self._input_names()}
         return {name: (str(id_), len(listed)) for name, (id_, listed) in described.items()}
-
-    def _monitor_marks(self) -> str:
-        names = self._settings.monitors
-        return ".".join(sorted(hashlib.sha256(n.encode()).hexdigest()[:6] for n in names)[:64])
-
-    def _refuse_strangers(self) -> None:
-        """Replicas share some monitor. Strangers would retire each other's monitors."""
-        name, ours = self._settings.name, set(self._monitor_marks().split("."))
-        try:
-            members = self.admin.describe_groups([name])[name]["members"]
-        except errors.GroupIdNotFoundError:
-            return
-        for member in members:
-            if ours.isdisjoint(member["client_id"].rpartition(_MONITORS_MARK)[2].split(".")):
-                host = member["client_host"].lstrip("/")
-                raise BrokerError(
-                    f"the consumer group {name} is in use, from {host}, "
-                    "by something with none of these monitors; give this deployment its own `name`"
-                )

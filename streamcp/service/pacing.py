@@ -10,8 +10,6 @@ from streamcp.wire.samples import Place, Progress
 
 # Time for a record that is on its way to one partition to arrive, after another shows a newer one.
 SETTLE = SECOND // 10
-_ROWS_AHEAD = merge.MOST_WAITING * 3 // 4
-_LEAST_ROWS_AHEAD = 32_768
 
 
 @dataclass
@@ -72,7 +70,8 @@ class Pacer:
             b for b, moved in (*lanes, *self._others.values()) if now - moved < merge.PATIENCE
         ]
         least = min(awaited, default=-merge.NO_BOUND)
-        most = max(_ROWS_AHEAD // self._partitions, _LEAST_ROWS_AHEAD)
+        # The last quarter is for the read that takes a partition past its share.
+        most = merge.most_waiting(self._partitions) // self._partitions * 3 // 4
         for lane in self.lanes.values():
             while lane.reads and lane.reads[0][0] <= least:
                 lane.rows_ahead -= lane.reads.popleft()[1]

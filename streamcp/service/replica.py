@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
 
 from kafka import TopicPartition
 
@@ -16,6 +17,9 @@ from streamcp.service.store import Held
 
 log = logging.getLogger(__name__)
 
+# Of snapshots in one transaction, which has to end within its timeout.
+_MOST_BYTES = 64 * 2**20
+
 
 class Replica:
     def __init__(self, settings: Settings, *, snapshots: bool) -> None:
@@ -27,16 +31,23 @@ class Replica:
         self.positions: dict[TopicPartition, int] = {}
         """The offsets last committed."""
         self.has_been_ready = False
+        self.address = ""
+        """Where it serves HTTP."""
         self._snapshots = snapshots
         self._news = News(self.directory)
 
+    @property
+    def unsaved(self) -> list[int]:
+        """The shards that may commit nothing until they commit a snapshot."""
+        return [n for n, held in self.held.items() if self._snapshots and held.shard.must_snapshot]
+
     def snapshots_due(self) -> list[Held]:
-        """Those that cannot wait, or else one, so that no step takes long."""
-        if not self._snapshots:
-            return []
-        urgent = [held for held in self.held.values() if held.shard.must_snapshot]
-        due = [held for held in self.held.values() if held.shard.log_share > 1]
-        return urgent or sorted(due, key=lambda held: held.shard.log_share)[-1:]
+        """Some that cannot wait, or else one, so that no step takes long."""
+        if urgent := [self.held[n] for n in self.unsaved]:
+            sizes = accumulate(held.shard.rough_bytes for held in urgent)
+            return urgent[: max(1, sum(size <= _MOST_BYTES for size in sizes))]
+        due = [held for held in self.held.values() if self._snapshots and held.shard.log_share > 1]
+        return sorted(due, key=lambda held: held.shard.log_share)[-1:]
 
     def committed(
         self,
@@ -73,7 +84,10 @@ class Replica:
         self.has_been_ready = True
         monitors = [m for held in self.held.values() for m in held.shard.active.values()]
         groups = sum(len(monitor.engine.tables.names) for monitor in monitors)
-        log.info("ready: %d input partitions, %d shards, %d groups", inputs, len(self.held), groups)
+        log.info(
+            "ready: %d input partitions, %d shards, %d groups; metrics at http://%s/metrics",
+            *(inputs, len(self.held), groups, self.address),
+        )
 
     def skipped(self, partition: TopicPartition, start: int, end: int) -> None:
         self.board.count_skipped(partition.topic, end - start)

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Iterable
+from functools import partial
 
 from kafka import TopicPartition, errors
 from kafka.admin import OffsetSpec
@@ -22,7 +23,7 @@ log = logging.getLogger(__name__)
 
 # A transaction costs some milliseconds whatever it holds, so a step gathers work for a while.
 _SHORTEST_STEP, _LONGEST_STEP, _IDLE_STEP = 0.05, 0.3, 0.5
-_COMMIT_SECONDS, _JOIN_SECONDS = 60.0, 600.0
+_COMMIT_SECONDS = 60.0
 # The second stage goes first: the input waits while any shard is this many offsets behind.
 _SHARD_BACKLOG = 48
 
@@ -32,7 +33,7 @@ class Session:
         self._replica, self._cluster, self._member = replica, cluster, cluster.member
         self._samples = replica.settings.topic("samples")
         self._intake = Intake([], [], cluster.shards)
-        self._ticker = Ticker()
+        self._ticker = Ticker(time.time_ns())
         self._committed: dict[TopicPartition, int] = {}
         # Transaction markers take up offsets too, so this runs ahead of a shard's own offset.
         self._fetched_to: dict[TopicPartition, int] = {}
@@ -48,19 +49,26 @@ class Session:
                 cluster.interrupt()
                 self._read()
                 self._commit()
+                if cluster.check():
+                    self._replica.board.progressed()
+                self._replica.show(self._lags())
 
     def _join(self) -> None:
         replica, cluster = self._replica, self._cluster
         replica.board.not_ready("joining the consumer group")
-        assigned = cluster.patiently(self._member.join, "join the consumer group", _JOIN_SECONDS)
+        assigned = cluster.join()
         replica.board.not_ready("restoring state")
-        self._intake, self._ticker = take_over(replica, cluster, assigned), Ticker()
+        self._intake = take_over(replica, cluster, assigned)
+        self._ticker = Ticker(time.time_ns())
         self._committed = {}
         self._fetched_to = {self._log_of(n): h.shard.next_offset for n, h in replica.held.items()}
         self._member.pause_only(set())
         for partition, offset in self._positions().items():
             self._member.consumer.seek(partition, offset)
         self._commit()
+        while replica.unsaved:
+            cluster.stay_alive()
+            self._commit()
         replica.now_ready(len(self._intake.lanes))
 
     def _read(self) -> None:
@@ -120,37 +128,42 @@ class Session:
                 pacer.hear(known.places.values(), now)
 
     def _commit(self) -> None:
-        replica, cluster, now = self._replica, self._cluster, time.time_ns()
-        step = Step(replica.settings, cluster.threshold_partition)
-        shards = [held.shard for held in replica.held.values()]
+        replica, now = self._replica, time.time_ns()
+        step = Step(replica.settings, self._cluster.threshold_partition)
         self._note_caught_up()
         entries = self._intake.entries(now)
-        for number, tick in self._ticker.ticks(shards, now):
+        for number, tick in self._ticker.ticks([h.shard for h in replica.held.values()], now):
             entries[number].append(samples.encode_entry(tick))
         step.add_entries(entries, now)
         tallies = {router.plan.monitor: router.tally() for router in self._intake.routers}
         for tally in tallies.values():
             step.add_dead_letters(tally)
-        outputs = [shard.collect() for shard in shards]
-        for output in outputs:
-            step.add_output(output)
         for held in replica.snapshots_due():
             step.add_snapshot(held)
+        unsaved = set(replica.unsaved)
+        outputs = [held.shard.collect() for n, held in replica.held.items() if n not in unsaved]
+        for output in outputs:
+            step.add_output(output)
         positions = self._positions()
+        for number in unsaved:
+            del positions[self._log_of(number)]
         if positions and (step.records or positions != self._committed):
-            notes = {self._log_of(n): held.pointer for n, held in replica.held.items()}
-            step.offsets = {p: (offset, notes.get(p, "")) for p, offset in positions.items()}
-            generation = self._member.generation()
-            work = lambda: commit(step, cluster.writer, generation)  # noqa: E731
-            cluster.patiently(work, "commit", _COMMIT_SECONDS, urgent=True)
-            self._committed = positions
-            for number, held in replica.held.items():
-                held.committed, held.pointer = step.offsets[self._log_of(number)]
-            cluster.trim({p: positions[p] for p in map(self._log_of, step.snapshots)})
+            self._write(step, positions)
             replica.committed(tallies, outputs, positions)
-        if cluster.check():
-            replica.board.progressed()
-        replica.show(self._lags(positions | self._fetched_to))
+
+    def _write(self, step: Step, positions: dict[TopicPartition, int]) -> None:
+        cluster, held = self._cluster, self._replica.held
+        for p, offset in positions.items():
+            is_shard = p.topic == self._samples
+            note = held[p.partition].pointer if is_shard else cluster.inputs[p.topic][0]
+            step.offsets[p] = offset, note
+        cluster.check_topic_ids()
+        work = partial(commit, step, cluster.writer, self._member.generation())
+        cluster.patiently(work, "commit", _COMMIT_SECONDS, urgent=True)
+        self._committed = positions
+        for number in step.snapshots:
+            _, held[number].pointer = step.offsets[self._log_of(number)]
+        cluster.trim({p: positions[p] for p in map(self._log_of, step.snapshots)})
 
     def _note_caught_up(self) -> None:
         # What is known of a paused partition's end is out of date.
@@ -159,7 +172,8 @@ class Session:
             at_end = self._member.lag(partition, lane.next_offset) == 0
             lane.caught_up = at_end and partition not in paused
 
-    def _lags(self, positions: dict[TopicPartition, int]) -> Iterable[tuple[TopicPartition, int]]:
+    def _lags(self) -> Iterable[tuple[TopicPartition, int]]:
+        positions = self._positions() | self._fetched_to
         return ((p, self._member.lag(p, offset) or 0) for p, offset in positions.items())
 
     def _positions(self) -> dict[TopicPartition, int]:
@@ -184,5 +198,4 @@ class Session:
                 raise BrokerError(f"{partition.topic} no longer has offset {offset}")
             self._replica.skipped(partition, offset, first[partition])
             self._member.consumer.seek(partition, first[partition])
-            if partition not in self._intake.unread:
-                self._intake.lanes[partition].next_offset = first[partition]
+            self._intake.lanes[partition].next_offset = first[partition]

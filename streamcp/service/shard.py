@@ -82,6 +82,11 @@ class Shard:
         """The log since the last snapshot, over the state's size. Saving at 1 balances the two."""
         return self._log_bytes / max(_LEAST_LOG_BYTES, self._snapshot_bytes)
 
+    @property
+    def rough_bytes(self) -> int:
+        """About the most that a snapshot would take now."""
+        return self._snapshot_bytes + self._log_bytes
+
     def apply(self, offset: int, value: bytes, *, replaying: bool = False) -> None:
         """Take in one record. If `replaying`, what it leads to has been published before."""
         self.next_offset = offset + 1
@@ -94,6 +99,9 @@ class Shard:
                 self._hold(active.get(entry.monitor), entry)
             elif isinstance(entry, samples.Progress):
                 self._advance(entry)
+            elif isinstance(entry, samples.Reset):
+                # It comes alone, and from any machine, whose clock is best not taken in.
+                return self._reset(entry)
         for monitor in active.values():
             if events := monitor.merge.release(record.now):
                 findings = monitor.engine.update(events, record.now).findings
@@ -104,8 +112,6 @@ class Shard:
         for entry in record.entries:
             if isinstance(entry, samples.Tick):
                 self._tick(entry, record.now)
-            elif isinstance(entry, samples.Reset) and entry.monitor in self.monitors:
-                self._reset(self.monitors[entry.monitor], entry.group)
 
     def configure(self, plans: Mapping[str, tuple[Plan, str]], now: int) -> list[str]:
         """Follow the config's plans and input topics. Returns what that changed, in words.
@@ -177,29 +183,40 @@ class Shard:
             self._output.outdated_rows += len(rows)
 
     def _advance(self, progress: samples.Progress) -> None:
+        merges = [m.merge for m in self.monitors.values() if m.topic == progress.topic]
         known = self.inputs.get(progress.topic)
         if known is None or known.topic_id != progress.topic_id:
             known = self.inputs[progress.topic] = snapshots.Input(progress.topic_id, 0, {})
-        known.partitions = progress.partitions
-        known.places.update((place.partition, place) for place in progress.places)
-        bounds = {place.partition: place.bound for place in progress.places}
-        for monitor in self.monitors.values():
-            if monitor.topic == progress.topic:
-                monitor.merge.advance(progress.partitions, bounds)
+            for merge in merges:
+                merge.forget_partitions(progress.partitions)
+        known.partitions = max(known.partitions, progress.partitions)
+        for new in progress.places:
+            # A partition's next reader starts with no keys, which must not erase the last one's.
+            old = known.places.get(new.partition, new)
+            newest, bound = max(old.newest, new.newest), max(old.bound, new.bound)
+            known.places[new.partition] = samples.Place(
+                new.partition, new.next_offset, newest, bound
+            )
+        for merge in merges:
+            merge.advance(known.partitions, {at.partition: at.bound for at in progress.places})
 
     def _tick(self, tick: samples.Tick, now: int) -> None:
         self.revision += 1
         self.took_rows = False
         for name, monitor in list(self.monitors.items()):
             if monitor.retired_at is None:
-                self._drop(monitor, monitor.engine.expired(now))
+                if name in tick.expiring:
+                    self._drop(monitor, monitor.engine.expired(now))
                 scheduled = name in tick.due and monitor.engine.plan.period is not None
                 monitor.engine.tick(now, early=not scheduled)
                 monitor.ticked_at = now if scheduled else monitor.ticked_at
             elif now - monitor.retired_at > _KEEP_RETIRED:
                 self._remove(name)
 
-    def _reset(self, monitor: MonitorShard, group: str | None) -> None:
+    def _reset(self, reset: samples.Reset) -> None:
+        if (monitor := self.monitors.get(reset.monitor)) is None:
+            return
+        group = reset.group
         self.revision += 1
         if group is None:
             monitor.merge.parts = []
@@ -241,4 +258,4 @@ class Shard:
         before[: len(monitor.published)] = monitor.published
         monitor.published = versions
         slots = reports.own_slots(engine)
-        return slots[(versions != before)[slots]]
+        return slots.compress((versions != before)[slots])

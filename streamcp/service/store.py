@@ -1,12 +1,14 @@
 """Bringing a shard back from Kafka: its last snapshot, and then the samples since."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from kafka import KafkaAdminClient, OffsetAndMetadata, TopicPartition
+from kafka import KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, TopicPartition
 from kafka.admin import OffsetSpec
+from kafka.consumer.fetcher import ConsumerRecord
 
 from streamcp.config.settings import Settings
 from streamcp.kafka_io import clients
@@ -16,7 +18,13 @@ from streamcp.wire import snapshots
 
 log = logging.getLogger(__name__)
 
-_FETCH = {"fetch_max_wait_ms": 5, "fetch_min_bytes": 1, "max_partition_fetch_bytes": 4 * 2**20}
+_READING = {
+    "fetch_max_wait_ms": 5,
+    "fetch_min_bytes": 1,
+    "max_partition_fetch_bytes": 4 * 2**20,
+    # If the shard's owner trims its log meanwhile, fail rather than step over the gap.
+    "auto_offset_reset": "none",
+}
 
 
 @dataclass
@@ -24,15 +32,19 @@ class Held:
     """A shard, and what Kafka has of it."""
 
     shard: Shard
-    committed: int | None = None
-    """The offset in the samples topic up to which its output has been published."""
     pointer: str = ""
-    """Where its snapshot starts in the state topic. It is committed along with that offset."""
+    """Where its snapshot starts in the state topic. It is committed with the shard's offset."""
     chunks: int = 0
 
     def matches(self, at: OffsetAndMetadata | None) -> bool:
         """Whether it is what a restore would give."""
         return at is not None and (at.offset, at.metadata) == (self.shard.next_offset, self.pointer)
+
+
+class _Log(NamedTuple):
+    partition: TopicPartition
+    first: int
+    end: int
 
 
 class Store:
@@ -50,62 +62,68 @@ class Store:
         self._on_skip, self._check = on_skip, check
 
     def restore(self, wanted: dict[int, OffsetAndMetadata | None]) -> dict[int, Held]:
-        """Each shard as of its committed offset or, if that has expired, as of the log's end."""
+        """Each shard as of its committed offset or, without one, as of its log's end."""
         if not wanted:
             return {}
-        logs = {n: TopicPartition(self._settings.topic("samples"), n) for n in wanted}
-        states = {n: TopicPartition(self._settings.topic("state"), n) for n in wanted}
-        partitions = [*logs.values(), *states.values()]
+        topics = self._settings.topic("samples"), self._settings.topic("state")
+        pairs = {n: [TopicPartition(topic, n) for topic in topics] for n in wanted}
+        partitions = [partition for pair in pairs.values() for partition in pair]
         first, end = (
             self._admin.list_partition_offsets(dict.fromkeys(partitions, spec))
             for spec in (OffsetSpec.EARLIEST, OffsetSpec.LATEST)
         )
         restored = {}
-        with closing(clients.consumer(self._settings.kafka.options(), **_FETCH)) as consumer:
-
-            def records(partition: TopicPartition, start: int, stop: int | None = None):  # type: ignore[no-untyped-def]
-                if start < (end[partition].offset if stop is None else stop):
-                    yield from read_to_end(consumer, self._admin, {partition: start})
-
+        with closing(clients.consumer(self._settings.kafka.options(), **_READING)) as consumer:
             for n, at in wanted.items():
-                pointer = at.metadata if at and at.metadata.isdecimal() else ""
-                start = int(pointer) if pointer and int(pointer) < end[states[n]].offset else 0
-                chunks = {}
-                for record in records(states[n], max(start, first[states[n]].offset)):
-                    self._check()
-                    chunks[record.key] = record.value
-                held = self._from_chunks(n, {k: v for k, v in chunks.items() if v is not None}, at)
-                shard, oldest = held.shard, first[logs[n]].offset
-                if shard.next_offset < oldest:
-                    self._on_skip(logs[n], shard.next_offset, oldest)
-                    shard.next_offset, shard.must_snapshot = oldest, True
-                if shard.next_offset > end[logs[n]].offset:
-                    log.error(
-                        "the samples of shard %d were deleted; it goes on from its snapshot", n
-                    )
-                    shard.next_offset, shard.must_snapshot, held.committed = oldest, True, None
-                elif held.chunks:
-                    stop = at.offset if at else None
-                    for record in records(logs[n], shard.next_offset, stop):
-                        self._check()
-                        if stop is None or record.offset < stop:
-                            shard.apply(record.offset, record.value or b"", replaying=True)
-                        if stop is not None and record.offset + 1 >= stop:
-                            break
-                # With no offset to say what was published, every threshold is published again.
-                if held.committed is not None:
-                    shard.skip_output()
-                held.pointer = pointer
-                restored[n] = held
+                samples, state = (_Log(p, first[p].offset, end[p].offset) for p in pairs[n])
+                # An offset with no pointer was set by hand, and says nothing of what was published.
+                at = at if at and at.metadata.isdecimal() else None
+                restored[n] = self._load(consumer, state, at.metadata if at else "")
+                self._replay(consumer, samples, restored[n], at.offset if at else None)
         return restored
 
-    def _from_chunks(
-        self, n: int, chunks: dict[bytes, bytes], at: OffsetAndMetadata | None
-    ) -> Held:
-        if chunks:
-            shard = Shard(n, self._shards, snapshots.decode(chunks))
-            shard.must_snapshot = at is None
-            return Held(shard, at.offset if at else None, chunks=len(chunks))
-        if at:
-            log.error("the snapshot of shard %d is gone; it is rebuilt from the samples left", n)
-        return Held(Shard(n, self._shards))
+    def _load(self, consumer: KafkaConsumer, state: _Log, pointer: str) -> Held:
+        number = state.partition.partition
+        start = int(pointer) if pointer and state.first < int(pointer) < state.end else state.first
+        latest = {r.key: r.value for r in self._records(consumer, state, start, state.end)}
+        if chunks := {key: value for key, value in latest.items() if value is not None}:
+            return Held(Shard(number, self._shards, snapshots.decode(chunks)), pointer, len(chunks))
+        if pointer:
+            log.error("the snapshot of shard %d is gone; it starts from the samples left", number)
+        return Held(Shard(number, self._shards))
+
+    def _replay(
+        self, consumer: KafkaConsumer, samples: _Log, held: Held, committed: int | None
+    ) -> None:
+        shard = held.shard
+        if shard.next_offset > samples.end:
+            log.error(
+                "the samples of shard %d are gone; it goes on from its snapshot", shard.number
+            )
+            shard.next_offset, shard.must_snapshot = samples.first, True
+            return
+        if shard.next_offset < samples.first:
+            self._on_skip(samples.partition, shard.next_offset, samples.first)
+            shard.next_offset, shard.must_snapshot = samples.first, True
+        if not held.chunks:
+            return
+        stop = samples.end if committed is None else committed
+        for record in self._records(consumer, samples, shard.next_offset, stop):
+            if record.offset < stop:
+                shard.apply(record.offset, record.value or b"", replaying=True)
+            # Reading on to the end could mean waiting for an open transaction.
+            if record.offset + 1 >= stop:
+                break
+        if committed is None:
+            # With no offset to say what was published, every threshold is published again.
+            shard.must_snapshot = True
+        else:
+            shard.skip_output()
+
+    def _records(
+        self, consumer: KafkaConsumer, source: _Log, start: int, stop: int
+    ) -> Iterator[ConsumerRecord]:
+        if start < stop:
+            for record in read_to_end(consumer, self._admin, {source.partition: start}):
+                self._check()
+                yield record

@@ -27,14 +27,19 @@ def take_over(replica: Replica, cluster: Cluster, assigned: set[TopicPartition])
     if cluster.embedded:
         # That broker forgets the offsets of a transaction.
         committed = {p: OffsetAndMetadata(at, "", -1) for p, at in replica.positions.items()}
-    store = Store(settings, cluster.admin, cluster.shards, replica.skipped, cluster.interrupt)
+    store = Store(settings, cluster.admin, cluster.shards, replica.skipped, cluster.stay_alive)
     logs = sorted(
         partition for partition in assigned if partition.topic == settings.topic("samples")
     )
     _restore(replica, store, {p.partition: committed.get(p) for p in logs})
 
     inputs = sorted(assigned.difference(logs))
-    offsets = {p: committed[p].offset for p in inputs if p in committed}
+    # An offset's note is its topic's id, or empty if an operator set it.
+    offsets = {
+        p: at.offset
+        for p in inputs
+        if (at := committed.get(p)) and at.metadata in ("", cluster.inputs[p.topic][0])
+    }
     if len(offsets) < len(inputs) and not cluster.embedded:
         offsets = _recorded_offsets(cluster, store, inputs) | offsets
     first, end = (

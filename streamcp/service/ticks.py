@@ -17,7 +17,8 @@ _HOUSEKEEPING = 3600 * SECOND
 
 
 class Ticker:
-    def __init__(self) -> None:
+    def __init__(self, now: int) -> None:
+        self._started = now
         self.next_due = 0
         """The next time on any monitor's schedule."""
         self._sent: dict[int, int] = {}
@@ -29,7 +30,7 @@ class Ticker:
         early = max(_SOONEST, _PER_GROUP * sum(sizes.values()))
         self.next_due = now + _HOUSEKEEPING
         for shard, size in sizes.items():
-            due, waits = [], [_HOUSEKEEPING] if size else []
+            due, expiring, waits = [], [], [_HOUSEKEEPING] if size else []
             waits += [early] if shard.took_rows else []
             waits += [_WHILE_WAITING] if shard.waiting_rows else []
             for name, monitor in shard.active.items():
@@ -37,7 +38,11 @@ class Ticker:
                 if not monitor.engine.tables.names:
                     continue
                 if plan.expire_after:
-                    waits.append(max(_SOONEST, int(plan.expire_after * SECOND) // 4))
+                    lifetime = int(plan.expire_after * SECOND)
+                    waits.append(max(_SOONEST, lifetime // 4))
+                    # After an outage every group seems silent, until the backlog has been read.
+                    if now - self._started >= min(lifetime, _HOUSEKEEPING):
+                        expiring.append(name)
                 if plan.period:
                     period = round(plan.period * SECOND)
                     last = self._scheduled.get((shard.number, name), monitor.ticked_at)
@@ -47,4 +52,4 @@ class Ticker:
                         due.append(name)
             if due or (waits and abs(now - self._sent.get(shard.number, 0)) >= min(waits)):
                 self._sent[shard.number] = now
-                yield shard.number, Tick(due)
+                yield shard.number, Tick(due, expiring)

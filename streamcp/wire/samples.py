@@ -62,6 +62,8 @@ class Tick(msgspec.Struct, tag="tick"):
     """Time to recalibrate: every group of the `due` monitors, and others that should not wait."""
 
     due: list[str]
+    expiring: list[str] = []
+    """The monitors whose silent groups may be dropped now."""
 
 
 class Reset(msgspec.Struct, tag="reset"):
