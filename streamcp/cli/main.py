@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import os
 import sys
 
 from streamcp import __version__
@@ -38,9 +39,15 @@ def main(argv: list[str] | None = None) -> int:
                 module = importlib.import_module(f"streamcp.cli.{name}")
                 module.add_arguments(command)
         args = parser.parse_args(words)
-        return int(module.run(args))
+        status = int(module.run(args))
+        sys.stdout.flush()
+        return status
     except StreamcpError as error:
         print(f"streamcp: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Python would fail again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except KeyboardInterrupt:
         return 130

@@ -61,6 +61,7 @@ class Fetch:
         *,
         aborted_transactions: Any,
         on_drain: Callable[["Fetch"], None],
+        check_crcs: bool = True,
         **_: Any,
     ) -> None:
         self.topic_partition = partition
@@ -70,6 +71,7 @@ class Fetch:
         self._data: memoryview | None = memoryview(records._buffer)
         self._aborted = sorted((t.first_offset, t.producer_id) for t in aborted_transactions or ())
         self._on_drain = on_drain
+        self._check_crcs = check_crcs
         self._batches: list[tuple[Any, ...]] = []
 
     def __bool__(self) -> bool:
@@ -125,7 +127,7 @@ class Fetch:
             end = at + _LENGTH_ENDS + length
             if end > len(data):
                 break
-            if magic != 2 or crc != crc32c(data[at + _CHECKED_FROM : end]):
+            if magic != 2 or (self._check_crcs and crc != crc32c(data[at + _CHECKED_FROM : end])):
                 topic, partition = self.topic_partition
                 cause = "is damaged" if magic == 2 else "is in a format from before Kafka 0.11"
                 raise BrokerError(f"the batch at {topic}[{partition}] offset {offset} {cause}")
