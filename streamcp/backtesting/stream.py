@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 BATCH_ROWS = 1 << 17
 """Small enough for a batch's columns to stay in the processor's cache."""
+# The engine does a little work for every group in each batch.
+_ROWS_PER_GROUP = 40
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,8 @@ class Stream:
 
     def batches(self) -> Iterator[tuple[slice, Events, ClassProbabilities | None]]:
         width = len(self.classes.classes) if self.classes else 1
-        for part in slices(len(self), max(1, BATCH_ROWS // width)):
+        size = max(BATCH_ROWS, _ROWS_PER_GROUP * len(self.source.groups), width) // width
+        for part in slices(len(self), size):
             yield part, self.source.take(part), _take(self.classes, part)
 
     def before_labels(self) -> "Stream":
@@ -113,11 +116,15 @@ def slices(count: int, size: int = 0) -> Iterator[slice]:
     return (slice(start, min(start + size, count)) for start in range(0, count, size))
 
 
-def split_by_group(group: NDArray[np.int32], groups: int) -> list[Ints]:
-    """The positions of each group's rows, in order."""
+def order_by_group(group: NDArray[np.int32], groups: int) -> Ints:
+    """The positions of the rows, group after group, each group's in order."""
     # numpy has a radix sort only for integers of up to 16 bits.
-    order = np.argsort(group.astype(np.min_scalar_type(groups)), kind="stable")
-    return np.split(order, np.cumsum(np.bincount(group, minlength=groups))[:-1])
+    return np.argsort(group.astype(np.min_scalar_type(groups)), kind="stable")
+
+
+def split_by_group(group: NDArray[np.int32], groups: int) -> list[Ints]:
+    ends = np.cumsum(np.bincount(group, minlength=groups))
+    return np.split(order_by_group(group, groups), ends[:-1])
 
 
 def _time_order(time: Ints) -> Ints | None:

@@ -12,6 +12,7 @@ from streamcp.backtesting.wording import (
 
 # A group that is exactly on budget has at most this chance of an interval above it.
 _BY_CHANCE = 0.05
+_WORTH_SAYING = 0.1
 
 
 def verdict(summary: Summary) -> str:
@@ -45,6 +46,9 @@ def verdict(summary: Summary) -> str:
         "at_budget": f"streamcp was within noise of {goal}",
         "over_budget": f"streamcp missed {goal}",
     }[own.status]
+    unjudged = 1 - own.judged_rows / overall.rows
+    if unjudged >= _WORTH_SAYING:
+        measured += f", though {percent(unjudged)} of rows had no threshold"
     return f"{opening}{_exceptions(summary)}: {measured}{_baselines(summary)}."
 
 
@@ -60,7 +64,7 @@ def _measured(summary: Summary, own: Outcome) -> str:
     allowed = percent(promised(target.controls, target.alpha))
     if target.controls == "coverage":
         size = number(own.mean_set_size)
-        return f"{figure} coverage for a target of {allowed}, with {size} classes in a set"
+        return f"{figure} coverage for a target of {allowed}, with a mean set size of {size}"
     if target.controls == "misses":
         cost = own.false_alarm_ratio
         paid = "" if cost is None else f", at {percent(cost)} false alarms"

@@ -142,7 +142,9 @@ def by_concern(summary: Summary) -> list[tuple[str, GroupResult]]:
 
     def concern(item: tuple[str, GroupResult]) -> tuple[bool, float, bool, int]:
         outcome = item[1].streamcp
-        over = (budget_used(outcome) or 0.0) if outcome.status == "over_budget" else 0.0
+        # Errors beyond the budget, not their ratio, in which the smallest groups would lead.
+        excess = ((outcome.error_ratio or 0.0) - (outcome.budget or 0.0)) * outcome.judged_rows
+        over = excess if outcome.status == "over_budget" else 0.0
         return outcome.status == "biased_labels", over, item[1].drift_events > 0, item[1].rows
 
     return sorted(summary.groups.items(), key=concern, reverse=True)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from streamcp import InputError, backtest
-from streamcp.backtesting import stream
+from streamcp.backtesting import replay, stream
 from tests.support.streams import classified, scored
 
 DECIDED = ["threshold", "alarm", "drift"]
@@ -158,6 +158,16 @@ def test_the_size_of_a_batch_changes_nothing(frame, options, monkeypatch):
     cut = run()
     assert whole.summary == cut.summary
     assert_frame_equal(whole.decisions, cut.decisions)
+
+
+@pytest.mark.parametrize("schedule", [{"every": "5m"}, {"every_events": 20}])
+def test_taking_a_batch_group_by_group_changes_nothing(schedule, monkeypatch):
+    frame = scored(shift=3.0, groups=["a", "b", "c"])
+    mixed = plain(frame, label_delay="10m", **schedule)
+    monkeypatch.setattr(replay, "_GROUPS_IN_CACHE", 1)
+    grouped = plain(frame, label_delay="10m", **schedule)
+    assert mixed.summary.incidents and mixed.summary == grouped.summary
+    assert_frame_equal(mixed.decisions, grouped.decisions)
 
 
 @pytest.mark.parametrize("delay", ["0", "1h"])

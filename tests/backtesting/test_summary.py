@@ -161,3 +161,8 @@ def test_a_good_average_does_not_hide_a_group_over_budget():
     frame = pl.concat([scored(40_000), small])
     summary = backtest(frame, alpha=0.02, confidence=0.9, group_by="key", **OPTIONS).summary
     assert summary.verdict.startswith("streamcp kept to the budget overall, but missed it in 1 of")
+
+
+def test_the_verdict_says_when_many_rows_had_no_threshold():
+    summary = backtest(scored(10_000), alpha=0.05, every_events=4000).summary
+    assert "though 40% of rows had no threshold" in summary.verdict
