@@ -27,7 +27,7 @@ def scalars(column: Column) -> pl.Series:
     if column.sheet.open_ended and values.str.contains(r"^[\[{]").any():
         nested = [isinstance(value, dict | list) for value in column.sheet.exact_values(column)]
         column.refuse(nested, "it must be a single number or text")
-    return values.fill_nan(None) if values.dtype.is_float() else values
+    return values.fill_nan(None) if values.dtype.is_float() and values.is_nan().any() else values
 
 
 def numbers(column: Column, *, required: bool) -> Floats:

@@ -12,7 +12,10 @@ from streamcp.files.sheet import Column
 
 _UNREADABLE = "write a time as ISO 8601, such as 2027-01-31T08:00:00Z, or as epoch seconds"
 _LIMIT_MICROSECONDS = 9 * 10**15
-_ISO = ("%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M:%S", "%+", "%Y-%m-%d %H:%M:%S%.f")
+_ISO = ("%+", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f")
+_FIXED_WIDTH = re.compile(
+    r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(?:\.(\d{3}|\d{6}))?(Z|\+00:00|))?"
+)
 _PARTS = (
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?(?<date>.+?)"
     r"(?:(?:T|,? +)(?<hour>\d{1,2}):(?<minute>\d\d)(?::(?<second>\d\d(?:[.,]\d+)?))?"
@@ -29,6 +32,8 @@ _ORDERS = {
 }
 # The years 2000 to 2050, as spreadsheets count days.
 _SPREADSHEET_DAYS = (36_526, 55_153)
+# Temporary arrays of this size stay in the cache; those of a whole file cost more than the sums.
+_SLICE_ROWS = 1 << 14
 
 
 def times(column: Column) -> Ints:
@@ -40,7 +45,8 @@ def times(column: Column) -> Ints:
         micros = _from_numbers(column, values.cast(pl.Float64))
     else:
         micros = _from_text(column, values.cast(pl.String))
-    column.refuse(micros.is_null() | (micros.abs() >= _LIMIT_MICROSECONDS), _UNREADABLE)
+    column.refuse(micros.is_null() | (micros >= _LIMIT_MICROSECONDS), _UNREADABLE)
+    column.refuse(micros <= -_LIMIT_MICROSECONDS, _UNREADABLE)
     column.refuse(micros < 0, "a time must not be before 1970")
     nanoseconds: Ints = micros.to_numpy() * 1000
     return nanoseconds
@@ -48,29 +54,32 @@ def times(column: Column) -> Ints:
 
 def _from_numbers(column: Column, values: pl.Series) -> pl.Series:
     """Microseconds since 1970; null where there is no finite number."""
-    given = values.drop_nulls()
-    if len(given) and given.is_between(*_SPREADSHEET_DAYS).all():
+    ends = pl.Series([values.min(), values.max()], dtype=pl.Float64).drop_nulls()
+    if len(ends) and ends.is_between(*_SPREADSHEET_DAYS).all():
         column.refuse(
             values.is_not_null(),
             "it could be epoch seconds or a spreadsheet's day number; format the column as a date",
         )
-    if len(given) and (given.is_between(19_700_101, 21_000_101) & (given % 1 == 0)).all():
+    if len(ends) and ends.is_between(19_700_101, 21_000_101).all() and (values % 1 == 0).all():
         days = values.cast(pl.Int64).cast(pl.String).str.to_date("%Y%m%d", strict=False)
         if days.null_count() == values.null_count():
             return days.dt.epoch("us")
-    epoch = values.to_numpy()
-    finite = np.isfinite(epoch)
-    # Like seconds and milliseconds, micro- and nanoseconds since 1973 differ by their size.
-    size = np.abs(epoch)
-    epoch = np.where(finite, epoch, 0.0) / np.select([size >= 1e17, size >= 1e14], [1e6, 1e3], 1.0)
-    micros = pl.Series(epoch_to_time(epoch) // 1000)
-    return micros if finite.all() else micros.scatter(np.flatnonzero(~finite), None)
+    micros = np.empty(len(values), np.int64)
+    for start in range(0, len(values), _SLICE_ROWS):
+        epoch = values.slice(start, _SLICE_ROWS).to_numpy()
+        size = np.abs(epoch)
+        if not size.max() < 1e14:
+            # Like seconds and milliseconds, micro- and nanoseconds since 1973 differ by their size.
+            unit = np.select([size >= 1e17, size >= 1e14], [1e6, 1e3], 1.0)
+            epoch = np.where(np.isfinite(epoch), epoch, 0.0) / unit
+        np.floor_divide(epoch_to_time(epoch), 1000, out=micros[start : start + _SLICE_ROWS])
+    unread = values.is_finite().fill_null(False).not_().arg_true()
+    return pl.Series(micros).scatter(unread, None) if len(unread) else pl.Series(micros)
 
 
 def _from_text(column: Column, text: pl.Series) -> pl.Series:
     """Each spelling is tried on the rows that are left, the first row's spelling first."""
-    spellings = sorted(_ISO, key=lambda spelling: _parse(text.head(1), spelling).null_count())
-    micros = _parse(text, spellings[0])
+    micros = _parse(text, _spelling_of(text[0] or ""))
     for spelling in ("epoch", *_ISO, "other"):
         rows = (micros.is_null() & text.is_not_null()).arg_true()
         if rows.is_empty():
@@ -85,6 +94,15 @@ def _from_text(column: Column, text: pl.Series) -> pl.Series:
             parsed = _parse(rest, spelling)
         micros = micros.scatter(rows, parsed)
     return micros
+
+
+def _spelling_of(text: str) -> str:
+    """Polars parses a spelling of fixed width five times as fast as a general one."""
+    if not (parts := _FIXED_WIDTH.fullmatch(text)):
+        return min(_ISO, key=lambda spelling: _parse(pl.Series([text]), spelling).null_count())
+    separator, fraction, zone = parts.groups()
+    clock = f"%H:%M:%S.%{len(fraction)}f" if fraction else "%H:%M:%S"
+    return f"%Y-%m-%d{separator}{clock}{zone}" if separator else "%Y-%m-%d"
 
 
 def _parse(text: pl.Series, spelling: str) -> pl.Series:
