@@ -13,6 +13,7 @@ TARGETS = {
     "guarded": {"alpha": 0.02},
     "confident": {"alpha": 0.05, "confidence": 0.9, "guard": False},
     "recall": {"recall": 0.9},
+    "hourly": {"per_hour": 4, "negatives_per_hour": "stream"},
 }
 EVERY = 25
 
@@ -56,7 +57,8 @@ def test_the_service_and_the_backtest_agree(broker, unique_name, tmp_path, tied)
     with Service(config) as service:
         sent = run_command("send", "-c", service.config_path, data, "--monitor", "guarded")
         assert sent.returncode == 0, sent.stderr
-        service.wait_until(lambda: service.total("streamcp_events_total") == 3 * len(frame), 120)
+        events = len(TARGETS) * len(frame)
+        service.wait_until(lambda: service.total("streamcp_events_total") == events, 120)
         for name in TARGETS:
             summary = backtest(data, service.config_path, name).summary
             assert summary.overall.drift_events >= 3
