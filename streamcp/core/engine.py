@@ -123,7 +123,8 @@ class Engine:
             # Errors against the old promise say nothing about the new.
             for field in ("debt", "breached", "breach_wealth", "recent_judged", "recent_exceeded"):
                 groups[field] = 0
-            groups["alpha_numerator"], groups["replay_bound"] = -1, np.nan
+            groups["alpha_numerator"] = groups["announced_alpha_numerator"] = -1
+            groups["replay_bound"] = np.nan
             tables.biases["sound"] = 0
 
     def store(self, slot: int, column: int, times: Ints, values: Floats) -> None:

@@ -28,6 +28,8 @@ _LOG_PAY = np.log(
 _ALARM_ODDS = 16.0  # The bet: an alarm is this many times as likely to be labelled as the rest.
 _CONVINCED = 23.0  # Odds of 10^10.
 _SUSPICIOUS = 4.0
+# A bound that followed labels this doubtful could rise until too few came to settle the matter.
+_DOUBTFUL = 9.0
 _BLOCKS_PER_LABEL = 2
 _MOST_SPARE_BLOCKS = 256  # For labels that come in batches.
 
@@ -54,6 +56,7 @@ BIAS = np.dtype(
 FIELDS = [
     ("biased", "i8"),
     ("suspected", "i8"),  # The guard and the breach alert wait, lest they act on biased labels.
+    ("frozen", "i8"),  # So does the bound.
     ("bias_verdict", "i8"),  # 0 for none, else 1 + the test that is convinced.
 ]
 
@@ -135,7 +138,8 @@ def rank(group: Record, state: Record, window: Record) -> None:
             gain = math.log(odds / (1.0 + (_ALARM_ODDS - 1.0) * share))
         else:
             gain = _LOG_PAY[test, exceeded]
-        _weigh(group, state, window, test, edges[first], gain)
+        # The labels since the one ranked before may be like this one.
+        _weigh(group, state, window, test, edges[max(first - 1, 0)], gain)
 
 
 @compiled
@@ -175,7 +179,9 @@ def _weigh(
         state.onset[test] = min(state.onset[test], onset)
     evidence[test] = min(max(evidence[test] + gain, 0.0), _CONVINCED)
     # The other tests linger for hundreds of fair labels at a time, too long to idle the guard.
-    group.suspected = max(evidence[_UPPER_HALF], evidence[_FAR_TAIL], evidence[_RUN]) >= _SUSPICIOUS
+    by_rank = max(evidence[_UPPER_HALF], evidence[_FAR_TAIL])
+    group.suspected = max(by_rank, evidence[_RUN]) >= _SUSPICIOUS
+    group.frozen = by_rank >= _DOUBTFUL
     if evidence[test] == _CONVINCED and not 0 < group.bias_verdict <= test:
         group.bias_verdict = 1 + test
     elif evidence[test] == 0.0 and group.bias_verdict == 1 + test:
@@ -184,7 +190,7 @@ def _weigh(
 
 @compiled
 def _acquit(group: Record, state: Record) -> None:
-    group.bias_verdict = group.suspected = 0
+    group.bias_verdict = group.suspected = group.frozen = 0
     for test in range(TESTS):
         state.evidence[test] = 0.0
 

@@ -13,6 +13,7 @@ import numpy as np
 from streamcp.compiling import Record, compiled, inlined
 from streamcp.core.kernel import bag, bets
 from streamcp.core.kernel.bets import BETS, CELLS, LOG_PAY, NORMAL_SCORE, PAY, TAIL_CELLS, WEIGHT
+from streamcp.core.kernel.series import elapsed
 
 _TRAIL = 1024
 _CLOCKED = 32
@@ -45,7 +46,7 @@ def spend_time(watcher: Record, time: int, false_alert_rate: float) -> float:
         if watcher.tied:
             # A long silence is no reason to expect a false alert right after it.
             most = _SPREAD_OVER * _LARGEST_STAKE / false_alert_rate
-            watcher.unspent = min(watcher.unspent + abs(time - watcher.newest), most)
+            watcher.unspent = min(watcher.unspent + elapsed(watcher.newest, time), most)
         watcher.newest = time
         watcher.tied = 0.0
     spent: float = watcher.unspent / (_SPREAD_OVER + watcher.tied)

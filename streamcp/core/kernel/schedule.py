@@ -48,6 +48,7 @@ def forget_errors(group: Record) -> None:
 def undo(group: Record, window: Record, bias: Record) -> None:
     """Take back what biased labels did."""
     window.count = series.count_until(window, bias.onset[group.bias_verdict - 1] - 1)
+    group.frozen = 0
     top.forget(group)
     forget_errors(group)
 

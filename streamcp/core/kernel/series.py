@@ -18,6 +18,12 @@ def values_of(series: Record) -> Pointer:
     return floats_at(series.address + 8 * (series.capacity + series.head))
 
 
+@inlined
+def elapsed(earlier: int, later: int) -> np.uint64:
+    """Unsigned, since two times can be further apart than an int64 holds."""
+    return np.uint64(later) - np.uint64(earlier)
+
+
 @compiled
 def count_until(series: Record, time: int) -> int:
     """How many entries are at or before a time."""

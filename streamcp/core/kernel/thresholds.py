@@ -44,7 +44,7 @@ _depth = compiled(ranks.depth)
 def compute(group: Record, window: Record, plan: Record) -> None:
     """Recompute the bound from the window, unless it is being held."""
     # A new promise, marked by a negative numerator, is applied to the held window too.
-    if group.biased and group.alpha_numerator >= 0:
+    if (group.biased or (group.frozen and group.depth)) and group.alpha_numerator >= 0:
         return
     numerator = traffic.alpha_numerator(group, plan.per_hour) if plan.per_hour else plan.numerator
     if window.count != group.n or numerator != group.alpha_numerator:

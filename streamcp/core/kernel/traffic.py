@@ -4,6 +4,7 @@ Unlabelled events count as negatives, which errs towards fewer alarms.
 """
 
 from streamcp.compiling import Record, compiled, inlined
+from streamcp.core.kernel.series import elapsed
 
 FIELDS = [("traffic_events", "f8"), ("traffic_span", "f8"), ("traffic_newest", "i8")]
 DENOMINATOR = 10**11
@@ -18,7 +19,7 @@ _ENOUGH_EVENTS = 400.0
 def count(group: Record, time: int) -> None:
     if time > group.traffic_newest:
         if group.traffic_events:
-            group.traffic_span += min(abs(time - group.traffic_newest), _LONGEST_GAP)
+            group.traffic_span += min(float(elapsed(group.traffic_newest, time)), _LONGEST_GAP)
         group.traffic_newest = time
     group.traffic_events += 1.0
 

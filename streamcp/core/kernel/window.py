@@ -1,11 +1,9 @@
 """The rolling window: a group's newest samples by event time."""
 
-import numpy as np
-
 from streamcp.compiling import Record, compiled, inlined
 from streamcp.core.kernel import series, top
 from streamcp.core.kernel.chance import uniform
-from streamcp.core.kernel.series import times_of, values_of
+from streamcp.core.kernel.series import elapsed, times_of, values_of
 
 FIELDS = [("shuffled_time", "i8")]
 
@@ -17,8 +15,7 @@ def admit(group: Record, window: Record, plan: Record, time: int, value: float) 
     if value >= group.top_floor:
         top.add(group, value, window.count)
     newest = times_of(window)[window.count - 1]
-    # Unsigned, since two times can be further apart than an int64 holds.
-    while window.count > plan.window or np.uint64(newest - times_of(window)[0]) > plan.max_age:
+    while window.count > plan.window or elapsed(times_of(window)[0], newest) > plan.max_age:
         times = times_of(window)
         if times[0] == times[1] and times[0] != group.shuffled_time:
             _shuffle_oldest(group, window, plan)
