@@ -37,7 +37,7 @@ class DelimitedSheet(Sheet):
         self._start = len("".join(head[: header.line]).encode())
         self._start += 3 * (source.data[:3] == b"\xef\xbb\xbf")
         self._first_row = "".join(head[header.line : header.line + 1]).split(header.separator)
-        self._has_bare_returns = any(line.endswith("\r") for line in head)
+        self._has_bare_returns = bool(re.search("\r(?!\n)", "".join(head)))
         if header.title_lines:
             self.notes.append(f"line {header.line} is the header; the lines above it are not read")
         if not header.line and head[0].strip() == "0" and "." in "".join(head[1:2]):

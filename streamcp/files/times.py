@@ -11,7 +11,7 @@ from streamcp.files.cells import scalars
 from streamcp.files.sheet import Column
 
 _UNREADABLE = "write a time as ISO 8601, such as 2027-01-31T08:00:00Z, or as epoch seconds"
-_LIMIT_MICROSECONDS = 9 * 10**15
+_LIMIT = 9 * 10**18
 _ISO = ("%+", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f")
 _FIXED_WIDTH = re.compile(
     r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(?:\.(\d{3}|\d{6}))?(Z|\+00:00|))?"
@@ -40,20 +40,19 @@ def times(column: Column) -> Ints:
     """Each row's time, to the microsecond."""
     values = scalars(column)
     if values.dtype in (pl.Datetime, pl.Date):
-        micros = values.dt.epoch("us")
+        nanos = _from_dates(values, pl.first())
     elif values.dtype.is_numeric():
-        micros = _from_numbers(column, values.cast(pl.Float64))
+        nanos = _from_numbers(column, values.cast(pl.Float64))
     else:
-        micros = _from_text(column, values.cast(pl.String))
-    column.refuse(micros.is_null() | (micros >= _LIMIT_MICROSECONDS), _UNREADABLE)
-    column.refuse(micros <= -_LIMIT_MICROSECONDS, _UNREADABLE)
-    column.refuse(micros < 0, "a time must not be before 1970")
-    nanoseconds: Ints = micros.to_numpy() * 1000
-    return nanoseconds
+        nanos = _from_text(column, values.cast(pl.String))
+    column.refuse(nanos.is_null() | (nanos >= _LIMIT) | (nanos <= -_LIMIT), _UNREADABLE)
+    column.refuse(nanos < 0, "a time must not be before 1970")
+    result: Ints = nanos.to_numpy()
+    return result
 
 
 def _from_numbers(column: Column, values: pl.Series) -> pl.Series:
-    """Microseconds since 1970; null where there is no finite number."""
+    """Nanoseconds since 1970; null where there is no finite number."""
     ends = pl.Series([values.min(), values.max()], dtype=pl.Float64).drop_nulls()
     if len(ends) and ends.is_between(*_SPREADSHEET_DAYS).all():
         column.refuse(
@@ -63,8 +62,8 @@ def _from_numbers(column: Column, values: pl.Series) -> pl.Series:
     if len(ends) and ends.is_between(19_700_101, 21_000_101).all() and (values % 1 == 0).all():
         days = values.cast(pl.Int64).cast(pl.String).str.to_date("%Y%m%d", strict=False)
         if days.null_count() == values.null_count():
-            return days.dt.epoch("us")
-    micros = np.empty(len(values), np.int64)
+            return _from_dates(days, pl.first())
+    nanos = np.empty(len(values), np.int64)
     for start in range(0, len(values), _SLICE_ROWS):
         epoch = values.slice(start, _SLICE_ROWS).to_numpy()
         size = np.abs(epoch)
@@ -72,16 +71,16 @@ def _from_numbers(column: Column, values: pl.Series) -> pl.Series:
             # Like seconds and milliseconds, micro- and nanoseconds since 1973 differ by their size.
             unit = np.select([size >= 1e17, size >= 1e14], [1e6, 1e3], 1.0)
             epoch = np.where(np.isfinite(epoch), epoch, 0.0) / unit
-        np.floor_divide(epoch_to_time(epoch), 1000, out=micros[start : start + _SLICE_ROWS])
+        nanos[start : start + _SLICE_ROWS] = epoch_to_time(epoch)
     unread = values.is_finite().fill_null(False).not_().arg_true()
-    return pl.Series(micros).scatter(unread, None) if len(unread) else pl.Series(micros)
+    return pl.Series(nanos).scatter(unread, None) if len(unread) else pl.Series(nanos)
 
 
 def _from_text(column: Column, text: pl.Series) -> pl.Series:
     """Each spelling is tried on the rows that are left, the first row's spelling first."""
-    micros = _parse(text, _spelling_of(text[0] or ""))
+    nanos = _parse(text, _spelling_of(text[0] or ""))
     for spelling in ("epoch", *_ISO, "other"):
-        rows = (micros.is_null() & text.is_not_null()).arg_true()
+        rows = (nanos.is_null() & text.is_not_null()).arg_true()
         if rows.is_empty():
             break
         rest = text.gather(rows).str.strip_chars()
@@ -92,8 +91,8 @@ def _from_text(column: Column, text: pl.Series) -> pl.Series:
             parsed = _parse(_as_iso(column, rest, rows), "%+")
         else:
             parsed = _parse(rest, spelling)
-        micros = micros.scatter(rows, parsed)
-    return micros
+        nanos = nanos.scatter(rows, parsed)
+    return nanos
 
 
 def _spelling_of(text: str) -> str:
@@ -107,9 +106,14 @@ def _spelling_of(text: str) -> str:
 
 def _parse(text: pl.Series, spelling: str) -> pl.Series:
     parsed = pl.first().str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
-    # %Y would take the day of 01-02-24 for a year.
-    micros = pl.when(pl.first() > -_LIMIT_MICROSECONDS).then(pl.first())
-    return text.to_frame().lazy().select(parsed.dt.epoch("us")).select(micros).collect().to_series()
+    return _from_dates(text, parsed)
+
+
+def _from_dates(values: pl.Series, dates: pl.Expr) -> pl.Series:
+    """Nanoseconds since 1970; null for a year out of range, as when %Y reads 01-02-24."""
+    in_range = pl.when(pl.first().abs() < _LIMIT // 1000).then(pl.first() * 1000)
+    frame = values.to_frame().lazy().select(dates.dt.epoch("us"))
+    return frame.select(in_range).collect().to_series()
 
 
 def _as_iso(column: Column, text: pl.Series, rows: pl.Series) -> pl.Series:
