@@ -5,11 +5,13 @@ listeners on a thread that may not block. So polling here never joins: it raises
 and the caller commits what it has and then joins, patiently, in one call.
 """
 
+import itertools
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
 from kafka import OffsetAndMetadata, TopicPartition
 from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
+from kafka.protocol.consumer.metadata import ConsumerProtocolAssignment
 
 from streamcp.errors import BrokerError
 from streamcp.kafka_io import clients
@@ -28,6 +30,24 @@ class Rebalancing(Exception):
     """The group is being rebalanced, and this member must join again."""
 
 
+class _InTurn(RoundRobinPartitionAssignor):  # type: ignore[misc]
+    """The library's raises if members read different topics, as while a new config rolls out."""
+
+    @classmethod
+    def assign(cls, cluster: Any, members: Any) -> dict[str, Any]:
+        reads = {member.member_id: member.metadata.topics for member in members}
+        dealt: dict[str, dict[str, list[int]]] = {member: {} for member in sorted(reads)}
+        turns = itertools.cycle(dealt)
+        for topic in sorted(set().union(*reads.values())):
+            for partition in sorted(cluster.partitions_for_topic(topic) or ()):
+                taker = next(member for member in turns if topic in reads[member])
+                dealt[taker].setdefault(topic, []).append(partition)
+        return {
+            member: ConsumerProtocolAssignment(cls.version, list(partitions.items()), b"")
+            for member, partitions in dealt.items()
+        }
+
+
 class Member:
     def __init__(
         self, options: clients.Options, group: str, client_id: str, topics: Iterable[str]
@@ -38,7 +58,7 @@ class Member:
             client_id=client_id,
             # A position that retention has passed is reported, and never reset in silence.
             auto_offset_reset="none",
-            partition_assignment_strategy=(RoundRobinPartitionAssignor,),
+            partition_assignment_strategy=(_InTurn,),
             max_poll_records=100_000,
         )
         read_whole_batches(self.consumer)
@@ -54,6 +74,10 @@ class Member:
     def join(self) -> set[TopicPartition]:
         """Block until the group is stable, and return this member's partitions."""
         self.stay_alive()
+        # The leader deals out only the partitions that it has heard of. The first refresh may be
+        # one already in flight, from before the subscription.
+        for _ in range(2):
+            self._coordinator._net.run(self._coordinator._cluster.refresh_metadata)
         while self.must_join:
             self._join(timeout_ms=_LONGEST_WAIT_MS)
         return set(self.consumer.assignment())

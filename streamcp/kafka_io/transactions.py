@@ -39,6 +39,7 @@ class Writer:
             max_request_size=8 * 2**20,
         )
         self._producer._unregister_cleanup()
+        self._closed = False
 
     def open(self) -> None:
         """Fence any earlier holder of the id, and abort what it left open."""
@@ -59,14 +60,21 @@ class Writer:
 
     def commit(self, offsets: Mapping[TopicPartition, tuple[int, str]], generation: Any) -> None:
         """The broker refuses offsets from an old generation, and with them the transaction."""
-        self._producer.send_offsets_to_transaction(
-            {p: OffsetAndMetadata(offset, note, -1) for p, (offset, note) in offsets.items()},
-            generation,
-        )
-        self._producer.commit_transaction()
+        noted = {p: OffsetAndMetadata(offset, note, -1) for p, (offset, note) in offsets.items()}
+        manager = self._producer._transaction_manager
+        self._wait(manager.send_offsets_to_transaction(noted, generation))
+        self._wait(manager.begin_commit())
 
     def close(self) -> None:
+        self._closed = True
         # close() alone raises while records are pending, and leaves its thread retrying them.
         self._producer._sender.force_close()
         with contextlib.suppress(errors.KafkaError):
             self._producer.close(timeout=0)
+
+    def _wait(self, request: Any) -> None:
+        """The producer's own methods wait for a dead broker for ever, even once it is closed."""
+        self._producer._sender.wakeup()
+        while not request.wait(timeout_ms=500):
+            if self._closed:
+                raise errors.Cancelled

@@ -56,7 +56,9 @@ class Cluster:
         if not self.embedded:
             identity.make_way(self.admin)
             identity.refuse_strangers(self.admin)
-        self._vetted = self.embedded
+        self._vetted = False
+        self.held_back: set[TopicPartition] = set()
+        """Input that must not be read yet: a shard whose owner lacks its monitor would drop it."""
         self.writer = stack.enter_context(closing(Writer(options, identity.transactional_id)))
         subscribed = [*names, settings.topic("samples")]
         member = Member(options, settings.name, identity.client_id, subscribed)
@@ -64,10 +66,16 @@ class Cluster:
 
     def join(self) -> set[TopicPartition]:
         assigned = self.patiently(self.member.join, "join the consumer group", _JOIN_SECONDS)
+        if self.embedded:
+            return assigned
         if not self._vetted:
             # Strangers that start together each saw an empty group.
             self._identity.refuse_strangers(self.admin)
             self._vetted = True
+        unshared = self._identity.unshared(self.admin, self.inputs)
+        for name in sorted(unshared):
+            log.warning("%s is not read until it is in every replica's config", name)
+        self.held_back = {partition for partition in assigned if partition.topic in unshared}
         return assigned
 
     def check_topic_ids(self) -> None:

@@ -4,6 +4,7 @@ import hashlib
 import secrets
 import socket
 import time
+from collections.abc import Iterable
 from typing import Any
 
 from kafka import KafkaAdminClient, errors
@@ -57,6 +58,14 @@ class Identity:
                     f"{member['client_host'].lstrip('/')}, by something with other monitors or "
                     "topics; give this deployment its own `name`, or stop the one that it replaces"
                 )
+
+    def unshared(self, admin: KafkaAdminClient, topics: Iterable[str]) -> set[str]:
+        """Those of the topics that some member does not read, as while a new config rolls out."""
+        # There is no metadata during a rebalance, after which this is asked again.
+        read = [
+            m["member_metadata"]["topics"] for m in self._members(admin) if m["member_metadata"]
+        ]
+        return {topic for topic in topics if any(topic not in each for each in read)}
 
     def _members(self, admin: KafkaAdminClient) -> Any:
         try:

@@ -62,7 +62,7 @@ class Session:
         self._ticker = Ticker(time.time_ns())
         self._committed = {}
         self._fetched_to = {self._log_of(n): h.shard.next_offset for n, h in replica.held.items()}
-        self._member.pause_only(set())
+        self._member.pause_only(cluster.held_back)
         for partition, offset in self._positions().items():
             self._member.consumer.seek(partition, offset)
         self._commit()
@@ -84,7 +84,8 @@ class Session:
                 (self._member.lag(*at) or 0) > _SHARD_BACKLOG for at in self._fetched_to.items()
             )
             if backlog or not self._intake.read_a_piece(time.time_ns()):
-                self._member.pause_only(set(self._intake.lanes) if backlog else self._intake.unread)
+                busy = set(self._intake.lanes) if backlog else self._intake.unread
+                self._member.pause_only(busy | self._cluster.held_back)
                 try:
                     if not self._poll(until - time.monotonic()):
                         return

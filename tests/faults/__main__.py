@@ -1,0 +1,34 @@
+"""Crash replicas and the broker under load, then compare with an independent pass over the input.
+
+The exit status is 1 on any difference.
+"""
+
+import argparse
+import subprocess
+import sys
+
+from tests.faults import suite
+
+_WRONG_CREDENTIALS = ["-q", "tests/kafka_io/test_secured.py", "-k", "wrong_credential"]
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.faults", description=__doc__)
+    parser.add_argument("--seed", type=int, default=1, help="for the events and the faults")
+    parser.add_argument("--short", action="store_true", help="the form that CI runs")
+    parser.add_argument("--sabotage", action="store_true", help="break the commit order, and fail")
+    args = parser.parse_args()
+    size = suite.SHORT if args.short else suite.FULL
+    faults = ["kills"] if args.sabotage else suite.FAULTS
+    differences = suite.run(size, args.seed, faults, sabotaged=args.sabotage)
+    if not (args.short or args.sabotage):
+        print("Wrong passwords and certificates, on a secured broker:", flush=True)
+        if subprocess.run([sys.executable, "-m", "pytest", *_WRONG_CREDENTIALS]).returncode:
+            differences.append("a wrong credential was not one clear line")
+    print(*differences, sep="\n")
+    print(f"FAILED: {len(differences)} differences" if differences else "PASSED: no difference")
+    return 1 if differences else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

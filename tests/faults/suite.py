@@ -1,0 +1,261 @@
+"""The faults, one after another under load, and then the comparison with the input."""
+
+import itertools
+import json
+import random
+import sys
+import time
+from collections import Counter
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+
+import numpy as np
+from kafka.admin import ConfigResource
+
+from streamcp.kafka_io import clients
+from streamcp.service.warm import compile_loops
+from tests.faults import reference
+from tests.faults.fleet import Fleet
+from tests.faults.traffic import GROUPS, KINDS, LARGEST_MESSAGE, PARTITIONS, Traffic
+from tests.support import deployment
+from tests.support.broker import Broker
+from tests.support.service import STREAMCP, run_command
+
+NAME, TOPIC, REPLICAS, ALPHA = "faults", "scores", 3, 0.05
+FAULTS = ("kills", "scaling", "freezes", "broker_crashes", "compaction")
+_EAGER_CLEANING = {"segment.ms": 100, "delete.retention.ms": 0, "min.cleanable.dirty.ratio": 0}
+
+
+@dataclass(frozen=True)
+class Size:
+    events: int
+    per_second: int
+    window: int
+    kills: int
+    rounds: int
+    """Of each other fault."""
+    kafka: dict
+
+
+FULL = Size(1_000_000, per_second=2500, window=10_000, kills=50, rounds=3, kafka={})
+_IMPATIENT = {"session_timeout_ms": 4000, "transaction_timeout_ms": 5000}
+SHORT = Size(100_000, per_second=1500, window=2000, kills=5, rounds=1, kafka=_IMPATIENT)
+
+
+def run(size, seed, faults=FAULTS, *, sabotaged=False):
+    """Returns each difference found, in words."""
+    with ExitStack() as stack:
+        suite = Suite(stack, size, seed, sabotaged)
+        for fault in faults:
+            suite.say(getattr(suite, fault)())
+        return suite.compare()
+
+
+class Suite:
+    def __init__(self, stack, size, seed, sabotaged):
+        self._started, self._size, self._random = time.monotonic(), size, random.Random(seed)
+        compile_loops()
+        self.broker = stack.enter_context(Broker())
+        self.servers = self.broker.servers
+        self.broker.create_topic(TOPIC, PARTITIONS)
+        monitor = {
+            "input": {"topic": TOPIC, "group_by": ["group"]},
+            "target": {"alpha": ALPHA, "guard": False},
+            "window": {"size": size.window},
+            "recalibrate": {"every": "1s"},
+            "limits": {"groups": len(GROUPS), "message_bytes": LARGEST_MESSAGE},
+        }
+        kafka = {"bootstrap_servers": self.servers, **size.kafka}
+        self.config = {"name": NAME, "kafka": kafka, "monitors": {"m": monitor}}
+        command = [sys.executable, "-m", "tests.faults.sabotage"] if sabotaged else STREAMCP
+        self.fleet = stack.enter_context(closing(Fleet(self.config, command)))
+        self.traffic = stack.enter_context(closing(Traffic(self.servers, TOPIC, seed)))
+        self._published = {}
+        self.traffic.introduce_groups()
+        for _ in range(REPLICAS):
+            self.fleet.add()
+        self.fleet.settle()
+        self._await_publications()
+        self.traffic.flow(size.per_second)
+        self.say(f"{REPLICAS} replicas read {PARTITIONS} partitions; the seed is {seed}")
+
+    def say(self, text):
+        print(f"{time.monotonic() - self._started:5.0f} s  {text}", flush=True)
+
+    def kills(self):
+        fleet, chance, kills, restoring = self.fleet, self._random, 0, 0
+        while kills < self._size.kills or not restoring:
+            time.sleep(chance.uniform(0, 3))
+            victim = chance.choice(fleet.replicas)
+            kills += 1
+            if kills % 12 == 0:
+                fleet.replace(victim)
+                continue
+            fleet.crash(victim)
+            fleet.reschedule(victim, chance.choice(["1s", "1s", "2s"]))
+            victim.start()
+            if chance.random() < 0.3 or not restoring:
+                restoring += fleet.crash_while_restoring(victim)
+                kills += 1
+                victim.start()
+            # Often let work go on, or most kills would find a replica that has nothing in hand.
+            if chance.random() < 0.7:
+                fleet.settle()
+        self._await_progress()
+        return f"{kills} kills, {restoring} of them during a restore"
+
+    def scaling(self):
+        counts = [4, 2, 3] if self._size.rounds == 1 else [5, 1, 4, 2, 6, 3]
+        for count in counts:
+            while len(self.fleet.replicas) < count:
+                self.fleet.add()
+            while len(self.fleet.replicas) > count:
+                self.fleet.remove(self._random.choice(self.fleet.replicas))
+            self._await_progress()
+        return f"scaled to {', '.join(map(str, counts))} replicas, with one owner for each group"
+
+    def freezes(self):
+        for _ in range(self._size.rounds):
+            time.sleep(self._random.random())
+            with self.fleet.frozen(self._random.choice(self.fleet.replicas)):
+                # Its groups move on without it, so whatever it has in hand is stale.
+                self._await_progress()
+                self._await_publications()
+            self._await_progress()
+        return f"replicas frozen past their session timeout and resumed: {self._size.rounds}"
+
+    def broker_crashes(self):
+        for _ in range(self._size.rounds):
+            time.sleep(self._random.random())
+            self.broker.kill()
+            down = lambda: not any(r.total("streamcp_kafka_up") for r in self.fleet.replicas)  # noqa: E731
+            assert self.fleet.wait(down, 60), "a replica does not show that Kafka is down"
+            self.broker.start()
+            self._await_progress()
+        return f"broker kills and restarts: {self._size.rounds}"
+
+    def compaction(self):
+        topics = [f"{NAME}.state", f"{NAME}.thresholds"]
+        self._note_publications()
+        oldest = [self._oldest(topic) for topic in topics]
+        with closing(clients.admin({"bootstrap_servers": self.servers})) as admin:
+            eager = {key: str(value) for key, value in _EAGER_CLEANING.items()}
+            admin.alter_configs([ConfigResource("TOPIC", topic, eager) for topic in topics])
+        # Only a write closes a segment, and a new schedule makes every shard write a snapshot.
+        for every in ("700ms", "900ms"):
+            self._cold_start(every)
+
+        def compacted():
+            return all(a.isdisjoint(self._oldest(t)) for a, t in zip(oldest, topics, strict=True))
+
+        assert self.fleet.wait(compacted, 120), "the broker did not compact every partition"
+        self._cold_start("900ms")
+        return "the state and thresholds topics were compacted, and every replica started cold"
+
+    def compare(self):
+        self.traffic.drain(self._size.events)
+        expected = reference.expected(self.servers, TOPIC, self._size.window)
+        assert expected.events == self.traffic.events, "the input topic lacks events"
+        assert {reason for _, _, reason in expected.dead_letters} == set(KINDS)
+        self.say(f"{expected.events:,} events and {expected.dead_letters.total():,} malformed ones")
+
+        def finished():
+            shown = self.fleet.shown("streamcp_events_total")
+            return sum(map(sum, shown.values())) >= expected.events
+
+        self.fleet.wait(finished, 120)
+        self._await_publications(2)
+        differences = list(self._metric_differences(expected))
+        status = run_command("status", "-c", self.fleet.replicas[0].config_path, "--json")
+        for replica in list(self.fleet.replicas):
+            self.fleet.remove(replica)
+        differences += self._threshold_differences(expected, json.loads(status.stdout))
+        differences += self._stored_differences(expected)
+        differences += self._version_differences()
+        if "Traceback" in (logs := self.fleet.logs()):
+            differences.append(f"a replica logged a traceback: {logs[logs.index('Traceback') :]}")
+        return differences
+
+    def _metric_differences(self, expected):
+        for metric, by_group in expected.counters.items():
+            shown = self.fleet.shown(metric)
+            for group in sorted(shown.keys() | by_group.keys()):
+                if shown.get(group) != [by_group.get(group)]:
+                    yield f"{metric} of {group} is {shown.get(group)}, not {by_group.get(group)}"
+
+    def _threshold_differences(self, expected, status):
+        found = {t["group"]: (t["threshold"], t["n"]) for t in status["thresholds"]}
+        for group, window in expected.windows.items():
+            wanted = deployment.order_statistic(window, ALPHA), len(window)
+            if found.get(group) != wanted:
+                yield f"the threshold and n of {group} are {found.get(group)}, not {wanted}"
+
+    def _stored_differences(self, expected):
+        windows = deployment.stored_windows(self.config, "m")
+        for group, window in expected.windows.items():
+            if not np.array_equal(windows.get(group), window):
+                yield f"the window of {group} holds other samples than its newest negatives"
+        letters = deployment.committed_records(self.servers, f"{NAME}.dead-letters")
+        found = Counter(
+            (int(h["partition"]), int(h["offset"]), h["reason"].decode())
+            for h in (dict(letter.headers) for letter in letters)
+        )
+        if missing := expected.dead_letters - found:
+            yield f"{missing.total()} dead letters are missing, such as {min(missing)}"
+        if surplus := found - expected.dead_letters:
+            yield f"{surplus.total()} dead letters are surplus, such as {min(surplus)}"
+
+    def _version_differences(self):
+        self._note_publications()
+        by_group = {}
+        for _, message in sorted(self._published.items()):
+            by_group.setdefault(message["group"], []).append(message)
+        for group, messages in by_group.items():
+            for old, new in itertools.pairwise(messages):
+                if new["version"] <= old["version"] or new["n"] < old["n"]:
+                    was, now = ((m["version"], m["n"]) for m in (old, new))
+                    yield f"the version and n of {group} went from {was} to {now}"
+
+    def _note_publications(self):
+        """Keep them by offset, since compaction will erase the history."""
+        for record in deployment.committed_records(self.servers, f"{NAME}.thresholds"):
+            assert record.value, f"{record.key} got a tombstone"
+            self._published[record.offset] = json.loads(record.value)
+
+    def _oldest(self, topic):
+        """Each partition's first record."""
+        records = reversed(deployment.committed_records(self.servers, topic))
+        return set({record.partition: record.offset for record in records}.items())
+
+    def _cold_start(self, every):
+        for replica in self.fleet.replicas:
+            replica.kill()
+        for replica in self.fleet.replicas:
+            self.fleet.reschedule(replica, every)
+            replica.start()
+        self._await_progress()
+
+    def _await_progress(self):
+        """Until each group has one owner, and the events written by then have been counted."""
+        self.fleet.settle()
+        written = self.traffic.events
+
+        def counted():
+            return sum(map(sum, self.fleet.shown("streamcp_events_total").values())) >= written
+
+        assert self.fleet.wait(counted, 120), (
+            f"events are not counted:\n{self.fleet.logs()[-6000:]}"
+        )
+
+    def _await_publications(self, count=1):
+        """Until every replica has seen that many more thresholds of each group."""
+
+        def versions(replica):
+            status, body = replica.get("/v1/thresholds")
+            listed = json.loads(body)["thresholds"] if status == 200 else []
+            return np.array([each["version"] for each in listed if each["group"] in GROUPS])
+
+        replicas = self.fleet.replicas
+        assert self.fleet.wait(lambda: all(len(versions(r)) == len(GROUPS) for r in replicas), 60)
+        wanted = np.max([versions(replica) for replica in replicas], axis=0) + count
+        assert self.fleet.wait(lambda: all((versions(r) >= wanted).all() for r in replicas), 60)

@@ -1,0 +1,168 @@
+"""Ordering by event time: the merge in a shard, and the pacing that feeds it."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from streamcp.core import merge
+from streamcp.core.events import SECOND, Events
+from streamcp.core.merge import NO_BOUND, PATIENCE, Keyed, Merge
+from streamcp.service.pacing import SETTLE, Pacer
+from streamcp.wire.samples import Place
+
+MILLISECOND = SECOND // 1000
+
+
+def rows(source, keys, first=0):
+    """Each row's time is its key, its score its place in its partition, its label its partition."""
+    keys, count = np.array(keys, np.int64), len(keys)
+    places, labels = np.arange(first, first + count, dtype=float), np.full(count, source, np.int8)
+    events = Events(["g"], np.zeros(count, np.int32), keys, places, labels)
+    return Keyed(events, keys, np.full(count, source, np.uint16))
+
+
+def listed(events):
+    """(key, partition, place) of each row."""
+    columns = (events.time, events.label, events.score) if events else ()
+    return list(zip(*(column.tolist() for column in columns), strict=True))
+
+
+def merged(logs, random):
+    """Hand the partitions to a merge in pieces of any size, in any order."""
+    merger, done, out = Merge(), [0] * len(logs), []
+    merger.advance(len(logs), {})
+    while unfinished := [p for p, at in enumerate(done) if at <= len(logs[p])]:
+        p = random.choice(unfinished)
+        if piece := logs[p][done[p] : done[p] + random.randint(1, 20)]:
+            merger.add(rows(p, piece, done[p]))
+        done[p] += len(piece) or 1
+        merger.advance(len(logs), {p: piece[-1] if piece else 2**61})
+        out += listed(merger.release(0))
+    assert len(merger) == 0
+    return out
+
+
+partition_logs = st.lists(
+    st.lists(st.integers(0, 30).map(lambda n: n * SECOND), max_size=60).map(sorted),
+    min_size=1,
+    max_size=5,
+)
+
+
+@given(partition_logs, st.randoms(use_true_random=False))
+def test_every_row_comes_once_in_an_order_that_reading_cannot_change(logs, random):
+    out = merged(logs, random)
+    assert [key for key, _, _ in out] == sorted(key for log in logs for key in log)
+    for p, log in enumerate(logs):
+        assert [place for _, source, place in out if source == p] == list(range(len(log)))
+    assert merged(logs, random) == out
+
+
+@given(st.lists(st.integers(1, 500), min_size=2, max_size=5))
+def test_rows_of_one_timestamp_are_dealt_out_in_proportion(counts):
+    merger = Merge()
+    for p, count in enumerate(counts):
+        merger.add(rows(p, [SECOND] * count))
+    merger.advance(len(counts), dict.fromkeys(range(len(counts)), SECOND + 1))
+    sources = merger.release(0).label
+    for p, count in enumerate(counts):
+        fair = np.arange(1, len(sources) + 1) * count / len(sources)
+        assert np.abs(np.cumsum(sources == p) - fair).max() <= len(counts)
+
+
+def released_at(merger, seconds):
+    """When each row leaves, by its key, if the clock ticks each second."""
+    return {key: s for s in seconds for key, _, _ in listed(merger.release(s * SECOND))}
+
+
+def test_a_stalled_partition_is_given_up_on_until_it_moves_again():
+    merger = Merge()
+    merger.add(rows(0, [10]))
+    merger.advance(3, {0: 11})
+    assert released_at(merger, range(100)) == {10: PATIENCE // SECOND + 1}
+    merger.add(rows(0, [20]))
+    merger.advance(3, {0: 21, 1: 15})
+    assert released_at(merger, range(100, 110)) == {}
+
+
+def test_an_outage_does_not_count_as_a_stall():
+    merger = Merge()
+    merger.add(rows(0, [10]))
+    merger.advance(2, {0: 11})
+    assert released_at(merger, [1, 86_400, 86_401]) == {}
+
+
+def test_a_partition_that_only_waited_for_a_slow_one_is_still_waited_for():
+    merger = Merge()
+    merger.add(rows(0, [1000]))
+    merger.advance(2, {0: 1000})
+    for second in range(200):
+        merger.advance(2, {1: second})
+        assert merger.release(second * SECOND) is None
+    merger.add(rows(1, [900, 2000]))
+    merger.advance(2, {1: 2001})
+    assert released_at(merger, range(200, 205)) == {900: 200}
+
+
+def test_past_its_limit_a_merge_lets_the_older_half_go(monkeypatch):
+    monkeypatch.setattr(merge, "most_waiting", lambda partitions: 10)
+    merger = Merge()
+    merger.advance(3, {})
+    merger.add(rows(0, range(0, 12, 2)))
+    assert merger.release(0) is None
+    merger.add(rows(1, range(1, 12, 2)))
+    assert merger.release(0).time.tolist() == list(range(7))
+    assert len(merger) == 5
+
+
+@pytest.mark.parametrize(("partitions", "replicas"), [(2, 1), (12, 3), (100, 2), (3, 5)])
+def test_pacing_keeps_a_backlog_in_order_and_within_the_limit(partitions, replicas):
+    """Reads are counted and never made. Replicas run at very different speeds."""
+    random = np.random.default_rng(partitions)
+    gaps, end, piece = random.integers(1, 20, partitions), 6_000_000, 16_384
+    pacers = [
+        Pacer("t", "id", partitions, dict.fromkeys(range(r, partitions, replicas), 0), 0)
+        for r in range(replicas)
+    ]
+    places, waiting, most, now = {}, [], 0, 0
+    while now < 3000 * SECOND and (waiting or len(places) < partitions or not most):
+        now += 50 * MILLISECOND
+        for speed, pacer in enumerate(pacers):
+            pacer.hear(places.values(), now)
+            for _ in range(1 + 20 * speed):
+                held = pacer.ahead(now)
+                open_ = [p for p, lane in pacer.lanes.items() if not (lane.caught_up or p in held)]
+                if open_:
+                    p = min(open_, key=lambda p: pacer.lanes[p].newest)
+                    offset = pacer.lanes[p].next_offset + piece
+                    newest = int(offset * gaps[p])
+                    assert p not in places or newest >= places[p].bound
+                    pacer.read(p, offset, newest, piece, now)
+                    pacer.lanes[p].caught_up = newest >= end
+                    waiting.append(newest)
+            if progress := pacer.progress(now):
+                places |= {place.partition: place for place in progress.places}
+        least = min(places[p].bound if p in places else NO_BOUND for p in range(partitions))
+        waiting = [newest for newest in waiting if newest >= least]
+        most = max(most, len(waiting) * piece)
+    assert not waiting
+    assert all(place.newest >= end for place in places.values())
+    assert 0 < most <= merge.most_waiting(partitions)
+
+
+def test_an_idle_partition_follows_the_others_once_records_have_had_time_to_arrive():
+    pacer = Pacer("t", "id", 2, {0: 7}, 0)
+    pacer.lanes[0].caught_up = True
+    pacer.progress(0)
+    pacer.hear([Place(1, 50, 1234, 1234)], SECOND)
+    assert pacer.progress(SECOND + SETTLE - 1) is None
+    assert pacer.progress(SECOND + SETTLE).places == [Place(0, 7, NO_BOUND, 1235)]
+    assert pacer.progress(100 * SECOND) is None
+
+
+def test_reading_goes_on_when_another_replicas_partition_stays_silent():
+    pacer = Pacer("t", "id", 2, {0: 0}, 0)
+    pacer.read(0, 1, 100, merge.most_waiting(2), 0)
+    assert pacer.ahead(PATIENCE - 1) == {0}
+    assert pacer.ahead(PATIENCE) == set()

@@ -1,0 +1,201 @@
+"""A shard's state is a function of its log, wherever that is cut by a snapshot and a crash."""
+
+import msgspec
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from streamcp.config.monitor import MonitorSettings
+from streamcp.config.plans import plan_for
+from streamcp.core.events import SECOND, Events
+from streamcp.core.merge import NO_BOUND, Keyed
+from streamcp.errors import InputError
+from streamcp.service.shard import Shard
+from streamcp.service.ticks import Ticker
+from streamcp.wire import samples, snapshots
+
+START = 1_700_000_000 * SECOND
+GROUPS, PARTITIONS, RECORDS = list("abcdef"), 3, 80
+VARIANTS = {
+    "on a schedule": {},
+    "by count": {"recalibrate": {"every_events": 20}},
+    "borrowing": {"target": {"alpha": 0.1, "borrow": True}},
+    "for recall": {"target": {"recall": 0.8, "confidence": 0.9}},
+    "per hour": {"target": {"per_hour": 2000, "negatives_per_hour": "stream"}},
+    "forgetful": {
+        "window": {"size": 80, "max_age": "10s", "history": 3},
+        "limits": {"expire_groups_after": "3s"},
+    },
+}
+
+
+def plan(**changes):
+    monitor = {
+        "input": {"topic": "t", "group_by": ["g"]},
+        "target": {"alpha": 0.1},
+        "window": {"size": 150},
+        "recalibrate": {"every": "2s"},
+        "drift": {"false_alert_every": "10m"},
+        "breach": {"false_alert_every": "10m"},
+    }
+    return plan_for("m", MonitorSettings(**monitor | changes))
+
+
+def started(plan, shards=1):
+    shard = Shard(0, shards)
+    shard.configure({"m": (plan, "t")}, START)
+    return shard
+
+
+def record(now, *entries):
+    [value] = samples.records([samples.encode_entry(entry) for entry in entries], now)
+    return value
+
+
+def rows(plan, random, now, partition=0, shift=0.0, count=200):
+    groups = random.choice(len(GROUPS), count, p=[0.5, 0.3, 0.17, 0.027, 0.002, 0.001])
+    key = np.sort(now - random.integers(SECOND // 2, size=count))
+    late = key - random.integers(3, size=count) * SECOND
+    scores = np.round(random.normal(shift, size=count), 2)
+    labels = random.choice(3, count, p=[0.6, 0.2, 0.2]).astype(np.int8)
+    events = Events(GROUPS, groups.astype(np.int32), late, scores, labels)
+    keyed = Keyed(events, key, np.full(count, partition, np.uint16))
+    return samples.Rows("m", plan.meaning, samples.pack(keyed))
+
+
+def progress(*places, topic_id="id", partitions=PARTITIONS):
+    return samples.Progress("t", topic_id, partitions, [samples.Place(*p) for p in places])
+
+
+def random_log(plan, seed):
+    """Rows that shift halfway, with ticks, resets and records that are not ours."""
+    random, log = np.random.default_rng(seed), []
+    for i in range(RECORDS):
+        now, kind, partition = START + i * SECOND // 2, random.random(), i % PARTITIONS
+        if kind < 0.7:
+            some = rows(plan, random, now, partition, shift=2.0 * (i > RECORDS / 2))
+            log.append(record(now, some, progress((partition, i, now, now))))
+        elif kind < 0.95:
+            log.append(record(now, samples.Tick(["m"] * (kind < 0.85), ["m"])))
+        elif kind < 0.98:
+            log.append(record(now, samples.Reset("m", [None, "b", "c", "*"][i % 4])))
+        else:
+            log.append(b"not a record")
+    return log
+
+
+def run(shard, log, start=0, stop=RECORDS):
+    """The output of each record."""
+    outputs = []
+    for offset in range(start, stop):
+        shard.apply(offset, log[offset])
+        outputs.append(shard.collect())
+    return outputs
+
+
+def stored(shard):
+    return {b"%d" % i: chunk for i, chunk in enumerate(snapshots.encode(shard.snapshot()))}
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@settings(max_examples=12)
+@given(st.integers(0, 1000), st.lists(st.integers(0, RECORDS), min_size=2, max_size=2).map(sorted))
+def test_a_crash_anywhere_changes_neither_the_state_nor_what_is_published(variant, seed, cuts):
+    (saved_at, committed), followed = cuts, plan(**VARIANTS[variant])
+    log, shards = random_log(followed, seed), 1 + followed.borrow
+    whole = started(followed, shards)
+    expected = run(whole, log)
+    assert any(output.thresholds for output in expected)
+
+    crashed = started(followed, shards)
+    published = run(crashed, log, 0, saved_at)
+    chunks = stored(crashed)
+    published += run(crashed, log, saved_at, committed)
+    restored = Shard(0, shards, snapshots.decode(chunks))
+    for offset in range(restored.next_offset, committed):
+        restored.apply(offset, log[offset], replaying=True)
+    restored.skip_output()
+    assert restored.configure({"m": (followed, "t")}, START) == []
+    published += run(restored, log, committed)
+
+    assert published == expected
+    states = [msgspec.to_builtins(shard.snapshot()) for shard in (restored, whole)]
+    assert states[0] == states[1]
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_versions_rise_through_resets_expiry_and_every_change_of_plan(variant):
+    shard, versions, kinds = started(plan(**VARIANTS[variant])), {}, set()
+    below = {"input": {"topic": "t", "group_by": ["g"], "alarm_when": "below"}}
+    for seed, changes in enumerate([VARIANTS[variant], *VARIANTS.values(), None, {}, below, {}]):
+        followed = plan(**changes or {})
+        shard.configure({} if changes is None else {"m": (followed, "t")}, START)
+        for output in [shard.collect(), *run(shard, random_log(followed, seed))]:
+            kinds |= {incident.kind for incident in output.incidents}
+            for threshold in output.thresholds:
+                assert threshold.version > versions.get(threshold.group, 0)
+                versions[threshold.group] = threshold.version
+    assert "drift" in kinds
+
+
+def seen(shard):
+    return int(shard.monitors["m"].engine.tables.groups["seen"].sum())
+
+
+def test_rows_of_another_meaning_are_counted_and_left_out():
+    shard, other = started(plan()), plan(input={"topic": "t", "group_by": ["h"]})
+    some = rows(other, np.random.default_rng(0), START)
+    shard.apply(0, record(START, some, progress((0, 1, START, START), partitions=1)))
+    assert (shard.collect().outdated_rows, seen(shard)) == (200, 0)
+
+
+def test_a_partitions_new_reader_does_not_erase_its_newest_key():
+    shard = started(plan())
+    shard.apply(0, record(START, progress((0, 5, START, START))))
+    shard.apply(1, record(START, progress((0, 6, NO_BOUND, NO_BOUND))))
+    assert shard.inputs["t"].places[0] == samples.Place(0, 6, START, START)
+
+
+def test_partitions_that_a_new_topic_lacks_are_not_waited_for():
+    followed = plan()
+    shard = started(followed)
+    shard.apply(0, record(START, progress(partitions=3)))
+    both = progress((0, 1, START, START + 1), (1, 0, 0, START + 1), topic_id="new", partitions=2)
+    shard.apply(1, record(START, rows(followed, np.random.default_rng(0), START), both))
+    assert seen(shard) == 200
+
+
+def test_a_removed_monitor_is_forgotten_after_a_week():
+    followed = plan()
+    shard = started(followed)
+    run(shard, random_log(followed, 0))
+    shard.configure({}, START)
+    for days, kept in ((6, True), (8, False)):
+        shard.apply(RECORDS + days, record(START + days * 86_400 * SECOND, samples.Tick([])))
+        assert ("m" in shard.monitors) == kept
+
+
+def test_groups_expire_only_once_their_owner_has_had_time_to_read_a_backlog():
+    followed = plan(limits={"expire_groups_after": "10m"})
+    shard = started(followed)
+    run(shard, random_log(followed, 0))
+    back = START + 86_400 * SECOND
+    ticker = Ticker(back)
+    for minutes, kept in ((0, True), (9, True), (10, False)):
+        now = back + minutes * 60 * SECOND
+        [(_, tick)] = ticker.ticks([shard], now)
+        shard.apply(RECORDS + minutes, record(now, tick))
+        assert bool(seen(shard)) == kept
+
+
+def test_a_newer_format_or_a_broken_snapshot_is_refused_by_name():
+    shard = started(plan())
+    with pytest.raises(InputError, match="samples topic holds format 99"):
+        shard.apply(0, msgspec.msgpack.encode({"format": 99}))
+    chunk = stored(shard)[b"0"]
+    with pytest.raises(InputError, match="state topic holds format 99"):
+        snapshots.decode({b"0": b"\0\x63" + chunk[2:]})
+    for broken in ({b"1": chunk}, {b"0": chunk[:-5]}, {b"0": chunk[:3]}):
+        with pytest.raises(InputError, match="incomplete"):
+            snapshots.decode(broken)
