@@ -11,7 +11,7 @@ PARTITIONS = 12
 # Some groups roll their windows many times over, and some never fill them.
 GROUPS = [f"g{number:02d}" for number in range(40)]
 _SHARES = 0.85 ** np.arange(len(GROUPS))
-LARGEST_MESSAGE = 8000
+LARGEST_MESSAGE = 24_000
 _CHUNK = 250
 
 
@@ -36,7 +36,7 @@ SPOILED_EVENTS = {
 }
 SPOILED_MESSAGES = {
     "not_json": lambda event: json.dumps(event)[:-5],
-    "too_deep": lambda event: "[" * 3500 + "]" * 3500,
+    "too_deep": lambda event: "[" * 11_000 + "]" * 11_000,
     "too_large": lambda event: json.dumps(event | {"padding": "x" * LARGEST_MESSAGE}),
 }
 KINDS = [*SPOILED_EVENTS, *SPOILED_MESSAGES]
