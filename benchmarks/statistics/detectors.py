@@ -135,7 +135,9 @@ class Crepes(_Conformal):
     def feed(self, z):
         self.history = np.append(self.history, self.p_values(z))
         # A jumper forgets within a few times 1/J samples, and a CUSUM of it soon after.
-        path = np.log(self.martingale.apply(self.history[-len(z) - 3000 if self.cusum else 0 :]))
+        recent = self.history[-len(z) - 3000 if self.cusum else 0 :]
+        with np.errstate(over="ignore"):  # Long after it has alerted.
+            path = np.log(self.martingale.apply(recent))
         return (path - np.minimum.accumulate(path) * self.cusum)[-len(z) :]
 
 
