@@ -54,9 +54,8 @@ class Cluster:
         _, listed = describe_topic(self.admin, settings.topic("thresholds"))
         self.threshold_partition = 0 if len(listed) == 1 else None
         if not self.embedded:
-            identity.make_way(self.admin)
             identity.refuse_strangers(self.admin)
-        self._vetted = False
+        self._joined = False
         self.held_back: set[TopicPartition] = set()
         """Input that must not be read yet: a shard whose owner lacks its monitor would drop it."""
         self.writer = stack.enter_context(closing(Writer(options, identity.transactional_id)))
@@ -65,13 +64,16 @@ class Cluster:
         self.member = stack.enter_context(closing(member))
 
     def join(self) -> set[TopicPartition]:
+        if not (self._joined or self.embedded):
+            # At the last moment, or the others would share out the old self's work in between.
+            self._identity.make_way(self.admin)
         assigned = self.patiently(self.member.join, "join the consumer group", _JOIN_SECONDS)
         if self.embedded:
             return assigned
-        if not self._vetted:
+        if not self._joined:
             # Strangers that start together each saw an empty group.
             self._identity.refuse_strangers(self.admin)
-            self._vetted = True
+            self._joined = True
         unshared = self._identity.unshared(self.admin, self.inputs)
         for name in sorted(unshared):
             log.warning("%s is not read until it is in every replica's config", name)

@@ -52,7 +52,8 @@ class Identity:
     def refuse_strangers(self, admin: KafkaAdminClient) -> None:
         """Replicas share some monitor and its topic. Strangers would wipe each other's state."""
         for member in self._members(admin):
-            if set(member["client_id"].rpartition("-")[2].split(".")).isdisjoint(self._marks):
+            marks = set(member["client_id"].rpartition("-")[2].split("."))
+            if marks.isdisjoint(self._marks) and self._tag not in member["client_id"]:
                 raise BrokerError(
                     f"the consumer group {self._name} is in use, from "
                     f"{member['client_host'].lstrip('/')}, by something with other monitors or "
