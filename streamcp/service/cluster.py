@@ -14,7 +14,6 @@ from kafka.admin import OffsetSpec
 from streamcp.config.settings import Settings
 from streamcp.errors import BrokerError
 from streamcp.kafka_io import clients, topics
-from streamcp.kafka_io.follower import describe_topic
 from streamcp.kafka_io.membership import Member
 from streamcp.kafka_io.transactions import Writer
 from streamcp.service.peers import Identity
@@ -47,12 +46,13 @@ class Cluster:
         self._checked_at = time.monotonic()
         patient = {"request_timeout_ms": 10_000, **options}
         self.admin = stack.enter_context(closing(clients.admin(patient)))
-        names = list(topics.input_partitions(self.admin, self._input_names()))
+        names = sorted({monitor.input.topic for monitor in settings.monitors.values()})
+        topics.input_partitions(self.admin, names)
         self.shards = shards or topics.ensure_topics(self.admin, settings)
-        self.inputs = self._describe_inputs()
+        self._layout = self._describe([*names, *(t.name for t in topics.planned_topics(settings))])
+        self.inputs = {name: self._layout[name] for name in names}
         """The id and the number of partitions of each input topic."""
-        _, listed = describe_topic(self.admin, settings.topic("thresholds"))
-        self.threshold_partition = 0 if len(listed) == 1 else None
+        self.threshold_partition = 0 if self._layout[settings.topic("thresholds")][1] == 1 else None
         if not self.embedded:
             identity.refuse_strangers(self.admin)
         self._joined = False
@@ -90,8 +90,9 @@ class Cluster:
         """Every few seconds, prove that the broker is there; polling would never say otherwise."""
         if time.monotonic() - self._checked_at < _CHECK_SECONDS:
             return False
-        if self._describe_inputs() != self.inputs:
-            raise BrokerError("an input topic was made anew, or given more partitions")
+        for name, found in self._describe(list(self._layout)).items():
+            if found != self._layout[name]:
+                raise BrokerError(f"the topic {name} was made anew, or given more partitions")
         self._checked_at = time.monotonic()
         return True
 
@@ -145,9 +146,10 @@ class Cluster:
             self._may_trim = not isinstance(error, errors.AuthorizationError)
             log.warning("cannot trim %s, so it grows: %s", self._settings.topic("samples"), error)
 
-    def _input_names(self) -> list[str]:
-        return sorted({monitor.input.topic for monitor in self._settings.monitors.values()})
-
-    def _describe_inputs(self) -> dict[str, tuple[str, int]]:
-        described = {name: describe_topic(self.admin, name) for name in self._input_names()}
-        return {name: (str(id_), len(listed)) for name, (id_, listed) in described.items()}
+    def _describe(self, names: list[str]) -> dict[str, tuple[str, int]]:
+        found = self.admin.describe_topics(names)
+        for topic in found:
+            if topic["error_code"]:
+                cause = errors.for_code(topic["error_code"]).__name__
+                raise BrokerError(f"the topic {topic['name']} is gone or out of reach ({cause})")
+        return {t["name"]: (str(t.get("topic_id")), len(t["partitions"])) for t in found}

@@ -71,7 +71,8 @@ class Identity:
     def _members(self, admin: KafkaAdminClient) -> Any:
         try:
             return admin.describe_groups([self._name])[self._name]["members"]
-        except errors.GroupIdNotFoundError:
+        except (errors.GroupIdNotFoundError, errors.CoordinatorNotAvailableError):
+            # A new cluster has no coordinator until someone first asks for one.
             return []
 
 

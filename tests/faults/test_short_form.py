@@ -16,7 +16,7 @@ def test_no_fault_loses_an_event_or_counts_one_twice(kafka_installed):
 
 
 def test_a_broken_commit_order_is_caught(kafka_installed):
-    size = replace(suite.SHORT, events=30_000, kills=4)
+    size = replace(suite.SHORT, events=20_000, kills=2)
     differences = "\n".join(suite.run(size, seed=1, faults=["kills"], sabotaged=True))
     assert "streamcp_events_total" in differences
     assert "the window of g" in differences

@@ -153,6 +153,16 @@ def test_with_its_state_deleted_it_starts_afresh_and_no_version_goes_back(deploy
     assert_versions_rise(deployment.publications())
 
 
+def test_a_deleted_thresholds_topic_is_made_and_filled_again(deployment):
+    replica, events = run_once(deployment)
+    replica.start().wait_ready()
+    admin, topic = deployment.admin(), f"{deployment.name}.thresholds"
+    admin.delete_topics([topic])
+    replica.wait_until(lambda: replica.log().count(f"created topic {topic}") == 2, 120)
+    await_events([replica], events)
+    replica.wait_until(lambda: deployment.publications().keys() == {"m/a", "m/b"})
+
+
 def test_an_input_topic_may_grow_and_be_made_anew(deployment):
     replica, events = run_once(deployment)
     replica.start().wait_ready()
@@ -195,6 +205,7 @@ def test_it_outlasts_a_broker_that_is_down_and_still_stops_in_time(own_broker, u
         await_events([replica], deployment.send(deployment.negatives(300)))
         assert replica.total("streamcp_kafka_up") == 1
         assert replica.log().count("unreachable") == 1
+        assert "Coordinator" not in replica.log()
 
         brief = {"max_block_ms": 5000, "request_timeout_ms": 2000, "delivery_timeout_ms": 4000}
         stock, ours = (Writer(deployment.options | brief, name) for name in ("stock", "ours"))
