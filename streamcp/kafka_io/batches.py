@@ -43,6 +43,8 @@ class Piece:
     unreadable: list[tuple[int, bytes]]
     """The offset and the bytes of each batch that is malformed or too large to open."""
     next_offset: int
+    size: int
+    """At least the bytes of all the values."""
 
 
 def read_whole_batches(consumer: KafkaConsumer) -> None:
@@ -164,7 +166,7 @@ class Fetch:
             unreadable.append((batches.pop(written)[0], bytes(bodies.pop(written))))
         struct.pack_into(">BI", packed.data, 0, 0xDD, count)
         values = _unpack(packed.data[:written])
-        return Piece(values, marks[0, :count], marks[1, :count], unreadable, next_offset)
+        return Piece(values, marks[0, :count], marks[1, :count], unreadable, next_offset, written)
 
 
 def _unzstd(stored: memoryview) -> bytes:

@@ -5,6 +5,8 @@ settings that correctness rests on. `overrides` come from our own code, and can.
 """
 
 import logging
+import socket
+import ssl
 from collections import Counter
 from collections.abc import Mapping
 from difflib import get_close_matches
@@ -131,15 +133,7 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
 
     async def _build_transport(self, node: Any, timeout_at: float | None = None) -> Any:
         transport = await super()._build_transport(node, timeout_at)
-        receive = transport._sock_recv
-
-        # A broker hangs up as it refuses a login, and the library drops a reply that arrives
-        # together with the hang-up. The next read reports the hang-up again.
-        def reply_first() -> tuple[bytes, BaseException | None]:
-            data, error = receive()
-            return data, None if data else error
-
-        transport._sock_recv = reply_first
+        transport._sock_recv = lambda: _receive(transport._sock)
         return transport
 
     def _failed(self, node_id: str, cause: BaseException) -> None:
@@ -152,3 +146,19 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
         servers = self.cluster.bootstrap_brokers()
         if all(self._attempts[server.node_id] >= _ATTEMPTS_PER_SERVER for server in servers):
             self.close()
+
+
+def _receive(sock: socket.socket) -> tuple[bytes, BaseException | None]:
+    """What has arrived. The library asks for 4 KiB at a time, and waits for the GIL after each."""
+    parts: list[bytes] = []
+    try:
+        while part := sock.recv(2**20):
+            parts.append(part)
+        failure = errors.KafkaConnectionError("socket disconnected")
+    except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+        failure = None
+    except (OSError, ValueError, AttributeError) as error:
+        failure = errors.KafkaConnectionError(error)
+    # A broker hangs up as it refuses a login, and the library would drop a reply that comes
+    # together with an error. The next read reports the hang-up again.
+    return b"".join(parts), None if parts else failure

@@ -1,8 +1,10 @@
 """Columns of parsed rows, and a record of which rows have been rejected."""
 
 import reprlib
+import struct
 from collections.abc import Sequence
 from datetime import datetime
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -21,21 +23,23 @@ class Checks:
     def __init__(self, parser: Parser, parsed: Parsed) -> None:
         self.parsed = parsed
         self.valid = np.ones(len(parsed.rows), np.bool_)
-        self._getter = parser.getter
+        self._parser = parser
 
     def column(self, path: str) -> list[Any]:
-        return list(map(self._getter(path), self.parsed.rows))
+        return self._parser.column(path, self.parsed.rows)
 
     def numbers(self, path: str) -> Floats:
-        return np.fromiter(map(self._getter(path), self.parsed.rows), np.float64, len(self.valid))
+        return as_floats(self.column(path))
 
     def optional_numbers(self, path: str) -> Floats | None:
         column = self.column(path)
-        return None if column.count(None) == len(column) else np.array(column, np.float64)
+        return None if column.count(None) == len(column) else as_floats(column)
 
-    def coded(self, codes: dict[Any, int], dtype: type, *paths: str) -> NDArray[Any]:
-        keys = map(self._getter(*paths), self.parsed.rows)
-        return np.fromiter(map(codes.__getitem__, keys), dtype, len(self.valid))
+    def coded(self, codes: dict[Any, int], *paths: str) -> NDArray[np.int32]:
+        """The code of each row's value, or of its tuple of values."""
+        keys = self._keys(paths, self.parsed.rows)
+        found = itemgetter(*keys)(codes) if len(keys) > 1 else [codes[key] for key in keys]
+        return np.frombuffer(struct.Struct(f"{len(keys)}i").pack(*found), np.int32)
 
     def fail(
         self, wrong: NDArray[np.bool_], reason: Reason, paths: str | Sequence[str], rule: str
@@ -43,14 +47,26 @@ class Checks:
         if not wrong.any():
             return
         paths, parsed = [paths] if isinstance(paths, str) else paths, self.parsed
-        value_of = self._getter(*paths)
-        for row in np.flatnonzero(wrong & self.valid).tolist():
-            value = value_of(parsed.rows[row])
+        rows = np.flatnonzero(wrong & self.valid).tolist()
+        values = self._keys(paths, [parsed.rows[row] for row in rows])
+        for row, value in zip(rows, values, strict=True):
             found = "nothing" if value is None else _brief(_plain(value))
             detail = f"{', '.join(paths)} {rule}; found {found}"
             place = int(parsed.messages[row]), int(parsed.positions[row])
             parsed.rejections.append(Rejection(*place, reason, detail))
         self.valid &= ~wrong
+
+    def _keys(self, paths: Sequence[str], rows: list[Any]) -> list[Any]:
+        columns = [self._parser.column(path, rows) for path in paths]
+        return list(zip(*columns, strict=True)) if len(paths) > 1 else columns[0]
+
+
+def as_floats(values: list[Any]) -> Floats:
+    """NaN for None. Packing is several times as fast as numpy's conversion, but takes no None."""
+    try:
+        return np.frombuffer(struct.Struct(f"{len(values)}d").pack(*values))
+    except struct.error:
+        return np.array(values, np.float64)
 
 
 def _plain(value: object) -> object:

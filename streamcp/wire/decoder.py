@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from streamcp.config.monitor import MonitorSettings
 from streamcp.core.events import SECOND, Events, Floats, Ints, epoch_to_time
 from streamcp.core.labels import UNKNOWN, UNLABELLED, LabelCodes
-from streamcp.wire.checks import Checks
+from streamcp.wire.checks import Checks, as_floats
 from streamcp.wire.grouping import GroupCodes
 from streamcp.wire.parsing import Parser
 from streamcp.wire.probabilities import ClassReader
@@ -71,10 +71,16 @@ class EventDecoder:
         self._skew = min(monitor.input.max_clock_skew, (monitor.window.max_age or np.inf) / 2)
 
     def decode(
-        self, values: Sequence[bytes], record_times_ms: Ints, now: int, offsets: Ints | None = None
+        self,
+        values: Sequence[bytes],
+        record_times_ms: Ints,
+        now: int,
+        offsets: Ints | None = None,
+        size: int | None = None,
     ) -> Decoded:
-        """`offsets` keep events that have no timestamp in order within a millisecond."""
-        parsed = self._parser.parse(values)
+        """`offsets` keep events that have no timestamp in order within a millisecond, and the
+        `size` of all the values together can spare measuring each."""
+        parsed = self._parser.parse(values, size)
         checks, fields = Checks(self._parser, parsed), self._fields
         multi_class = self._monitor.target.prediction_sets
         count = len(parsed.rows)
@@ -113,7 +119,7 @@ class EventDecoder:
             absent = np.array([value is None for value in checks.column(fields.score)])
             checks.fail(absent, "missing_score", fields.score, "is needed")
             checks.fail(~finite, "bad_score", fields.score, "must be a finite number")
-        label = checks.coded(self._labels, np.int8, fields.label)
+        label = checks.coded(self._labels, fields.label).astype(np.int8)
         rule = "must be 0, 1, true, false or a word in input.labels"
         checks.fail(label == UNKNOWN, "unknown_label", fields.label, rule)
         return score, label, checks.optional_numbers(fields.threshold)
@@ -145,7 +151,7 @@ class EventDecoder:
 def _epochs(given: list[Any]) -> Floats:
     """Numbers as they are, dates as epoch seconds, and NaN for None."""
     with suppress(TypeError):
-        return np.fromiter(given, np.float64, len(given))
+        return as_floats(given)
     with suppress(TypeError):
         seconds = map(timedelta.total_seconds, map(sub, given, repeat(_EPOCH)))
         return np.minimum(np.fromiter(seconds, np.float64, len(given)), _LAST_SECOND)

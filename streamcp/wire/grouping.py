@@ -28,7 +28,7 @@ class GroupCodes(dict[Any, int]):
         paths = self._paths
         if not paths:
             return np.zeros(len(checks.valid), np.int32)
-        codes = checks.coded(self, np.int32, *paths)
+        codes = checks.coded(self, *paths)
         if self._saw_non_text:
             columns = [checks.column(path) for path in paths]
             # True and 1 are one key in a dict, but two groups.
