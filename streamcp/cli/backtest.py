@@ -1,9 +1,7 @@
 """`streamcp backtest`: a file replayed through the engine."""
 
 import argparse
-import atexit
 import contextlib
-import gc
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -47,8 +45,6 @@ def run(args: argparse.Namespace) -> int:
     from streamcp.backtesting.clock import parse_label_delay
     from streamcp.config.loader import load
 
-    # Python's last collections would walk all of numba's objects, for as long as a replay takes.
-    atexit.register(gc.freeze)
     name, monitor = options.pick_monitor(load(args.config, offline=True), args.monitor)
     delay = parse_label_delay(args.label_delay)
     _check_outputs(args)

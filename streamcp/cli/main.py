@@ -1,6 +1,8 @@
 """The `streamcp` command."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -25,6 +27,10 @@ COMMANDS = {
 
 def main(argv: list[str] | None = None) -> int:
     """Run one command. The exit status is 2 for bad input and 1 for any other failure."""
+    # Nothing here multiplies matrices, and OpenBLAS's threads would spin while the command starts.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Python's last collections would walk all of numba's objects, for half a second.
+    atexit.register(gc.freeze)
     words = sys.argv[1:] if argv is None else argv
     parser = argparse.ArgumentParser(
         prog="streamcp", description="Keep a detector's false-alarm rate where you asked for it."

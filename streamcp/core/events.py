@@ -41,8 +41,13 @@ class Events:
 
     def take(self, rows: NDArray[Any] | slice) -> "Events":
         """The chosen rows, in the order given."""
-        chosen: dict[str, Any] = {name: column[rows] for name, column in self.columns().items()}
+        chosen: dict[str, Any] = {n: picked(column, rows) for n, column in self.columns().items()}
         return replace(self, **chosen)
+
+
+def picked(column: NDArray[Any], rows: NDArray[Any] | slice) -> NDArray[Any]:
+    """`column[rows]`. For an array of indexes, `take` is about twice as fast."""
+    return column[rows] if isinstance(rows, slice) or rows.dtype == bool else column.take(rows)
 
 
 def concatenate(parts: Sequence[Events]) -> Events:

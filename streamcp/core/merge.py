@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamcp.core.events import SECOND, Events, Ints, concatenate
+from streamcp.core.events import SECOND, Events, Ints, concatenate, picked
 
 NO_BOUND = -(2**62)
 PATIENCE = 60 * SECOND
@@ -37,7 +37,7 @@ class Keyed:
         return len(self.key)
 
     def take(self, rows: NDArray[Any] | slice) -> "Keyed":
-        return Keyed(self.events.take(rows), self.key[rows], self.source[rows])
+        return Keyed(self.events.take(rows), picked(self.key, rows), picked(self.source, rows))
 
 
 def joined(parts: Sequence[Keyed]) -> Keyed:

@@ -20,7 +20,7 @@ from streamcp.kafka_io.batches import Fetch, read_whole_batches
 _DEFAULTS = {
     "session_timeout_ms": 10_000,
     "heartbeat_interval_ms": 1000,
-    "fetch_max_bytes": 24 * 2**20,
+    "fetch_max_bytes": 6 * 2**20,
     "metadata_max_age_ms": 30_000,
 }
 _LONGEST_WAIT_MS = 3_600_000

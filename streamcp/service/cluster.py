@@ -106,9 +106,18 @@ class Cluster:
         self.member.stay_alive()
 
     def patiently(
-        self, call: Callable[[], Result], doing: str, seconds: float, *, urgent: bool = False
+        self,
+        call: Callable[[], Result],
+        doing: str,
+        seconds: float,
+        *,
+        urgent: bool = False,
+        meanwhile: Callable[[], bool] = lambda: False,
     ) -> Result:
-        """Bound a call that could block for ever. An `urgent` one outlasts a request to stop."""
+        """Bound a call that could block for ever. An `urgent` one outlasts a request to stop.
+
+        Until it returns, `meanwhile` is called for as long as that has work to do.
+        """
         future: Future[Result] = Future()
 
         def work() -> None:
@@ -119,6 +128,8 @@ class Cluster:
 
         threading.Thread(target=work, name="streamcp-call", daemon=True).start()
         deadline = time.monotonic() + seconds
+        while not future.done() and meanwhile():
+            pass
         while not wait([future], 0.5).done:
             if not urgent:
                 self.interrupt()

@@ -10,6 +10,7 @@ from kafka.admin import OffsetSpec
 
 from streamcp.core.events import SECOND
 from streamcp.errors import BrokerError
+from streamcp.kafka_io.batches import Fetch
 from streamcp.kafka_io.membership import Rebalancing
 from streamcp.service.cluster import Cluster
 from streamcp.service.commits import Step, commit
@@ -37,6 +38,7 @@ class Session:
         self._committed: dict[TopicPartition, int] = {}
         # Transaction markers take up offsets too, so this runs ahead of a shard's own offset.
         self._fetched_to: dict[TopicPartition, int] = {}
+        self._unapplied: list[Fetch] = []
         self._removals = 0
 
     def run(self) -> None:
@@ -60,7 +62,7 @@ class Session:
         replica.board.not_ready("restoring state")
         self._intake = take_over(replica, cluster, assigned)
         self._ticker = Ticker(time.time_ns())
-        self._committed = {}
+        self._committed, self._unapplied = {}, []
         self._fetched_to = {self._log_of(n): h.shard.next_offset for n, h in replica.held.items()}
         self._member.pause_only(cluster.held_back)
         for partition, offset in self._positions().items():
@@ -73,50 +75,53 @@ class Session:
 
     def _read(self) -> None:
         """Work on what arrives, for at least the shortest step and at most the longest."""
-        started, busy_since = time.monotonic(), None
+        started = time.monotonic()
         settling = any(pacer.settling for pacer in self._intake.pacers.values())
-        soon = settling or any(held.shard.took_rows for held in self._replica.held.values())
+        took_rows = any(held.shard.took_rows for held in self._replica.held.values())
+        soon = settling or took_rows or self._unapplied or self._positions() != self._committed
         until_tick = (self._ticker.next_due - time.time_ns()) / SECOND + 0.001
-        until = started + max(0.0, min(_SHORTEST_STEP if soon else _IDLE_STEP, until_tick))
+        wait_until = started + min(_SHORTEST_STEP if soon else _IDLE_STEP, until_tick)
+        end = started + max(until_tick, _SHORTEST_STEP)
         self._note_removals()
-        while True:
-            backlog = any(
-                (self._member.lag(*at) or 0) > _SHARD_BACKLOG for at in self._fetched_to.items()
-            )
-            if backlog or not self._intake.read_a_piece(time.time_ns()):
-                busy = set(self._intake.lanes) if backlog else self._intake.unread
-                self._member.pause_only(busy | self._cluster.held_back)
-                try:
-                    if not self._poll(until - time.monotonic()):
-                        return
-                except Rebalancing:
-                    return
-            now = time.monotonic()
-            busy_since = busy_since or now
-            until = min(until, started + _SHORTEST_STEP)
-            if now > min(
-                busy_since + _LONGEST_STEP, max(started + until_tick, started + _SHORTEST_STEP)
-            ):
-                return
+        self._apply()
+        while time.monotonic() < end and self._take_input(wait_until - time.monotonic()):
+            self._apply()
+            wait_until = min(wait_until, started + _SHORTEST_STEP)
+            end = min(end, time.monotonic() + _LONGEST_STEP)
+        self._listen(time.time_ns())
 
-    def _poll(self, seconds: float) -> bool:
+    def _take_input(self, seconds: float) -> bool:
+        """Read a piece of the input, or else fetch, waiting that long. False if nothing came."""
+        lags = (self._member.lag(*at) or 0 for at in self._fetched_to.items())
+        backlog = max(lags, default=0) > _SHARD_BACKLOG
+        if not backlog and self._intake.read_a_piece(time.time_ns()):
+            return True
+        busy = set(self._intake.lanes) if backlog else self._intake.unread
+        self._member.pause_only(busy | self._cluster.held_back)
         try:
             fetches = self._member.poll(seconds)
+        except Rebalancing:
+            return False
         except errors.OffsetOutOfRangeError as error:
             self._step_over_gaps(error.args[0])
             return True
         for fetch in fetches:
-            partition = fetch.topic_partition
-            if partition.topic != self._samples:
+            if fetch.topic_partition.topic == self._samples:
+                self._unapplied.append(fetch)
+            else:
                 self._intake.add(fetch)
-                continue
-            self._fetched_to[partition] = fetch.next_fetch_offset
-            shard = self._replica.held[partition.partition].shard
+        self._listen(time.time_ns())
+        return bool(fetches)
+
+    def _apply(self) -> None:
+        """The second stage."""
+        fetches, self._unapplied = self._unapplied, []
+        for fetch in fetches:
+            self._fetched_to[fetch.topic_partition] = fetch.next_fetch_offset
+            shard = self._replica.held[fetch.topic_partition.partition].shard
             for piece in fetch.pieces():
                 for offset, value in zip(piece.offsets.tolist(), piece.values, strict=True):
                     shard.apply(offset, value)
-        self._listen(time.time_ns())
-        return bool(fetches)
 
     def _listen(self, now: int) -> None:
         self._note_caught_up()
@@ -160,7 +165,14 @@ class Session:
             step.offsets[p] = offset, note
         cluster.check_topic_ids()
         work = partial(commit, step, cluster.writer, self._member.generation())
-        cluster.patiently(work, "commit", _COMMIT_SECONDS, urgent=True)
+        ready = self._replica.board.not_ready_because is None
+        until = time.monotonic() + _LONGEST_STEP
+
+        def read_on() -> bool:
+            # For the next step. Shards are left alone, so that they show only what is committed.
+            return ready and time.monotonic() < until and self._take_input(0)
+
+        cluster.patiently(work, "commit", _COMMIT_SECONDS, urgent=True, meanwhile=read_on)
         self._committed = positions
         for number in step.snapshots:
             _, held[number].pointer = step.offsets[self._log_of(number)]

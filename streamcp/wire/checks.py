@@ -2,9 +2,8 @@
 
 import reprlib
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -35,11 +34,9 @@ class Checks:
         column = self.column(path)
         return None if column.count(None) == len(column) else as_floats(column)
 
-    def coded(self, codes: dict[Any, int], *paths: str) -> NDArray[np.int32]:
-        """The code of each row's value, or of its tuple of values."""
-        keys = self._keys(paths, self.parsed.rows)
-        found = itemgetter(*keys)(codes) if len(keys) > 1 else [codes[key] for key in keys]
-        return np.frombuffer(struct.Struct(f"{len(keys)}i").pack(*found), np.int32)
+    def keys(self, *paths: str) -> list[Any]:
+        """Each row's value, or its tuple of values."""
+        return self._keys(paths, self.parsed.rows)
 
     def fail(
         self, wrong: NDArray[np.bool_], reason: Reason, paths: str | Sequence[str], rule: str
@@ -59,6 +56,17 @@ class Checks:
     def _keys(self, paths: Sequence[str], rows: list[Any]) -> list[Any]:
         columns = [self._parser.column(path, rows) for path in paths]
         return list(zip(*columns, strict=True)) if len(paths) > 1 else columns[0]
+
+
+def coded(
+    keys: list[Any], known: dict[Any, int], code_of: Callable[[Any], int]
+) -> NDArray[np.int32]:
+    """The code of each key. `code_of` is asked only once some key is not `known`."""
+    try:
+        found = [known[key] for key in keys]
+    except KeyError:
+        found = [known[key] if key in known else code_of(key) for key in keys]
+    return np.frombuffer(struct.Struct(f"{len(keys)}i").pack(*found), np.int32)
 
 
 def as_floats(values: list[Any]) -> Floats:

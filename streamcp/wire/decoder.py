@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from streamcp.config.monitor import MonitorSettings
 from streamcp.core.events import SECOND, Events, Floats, Ints, epoch_to_time
 from streamcp.core.labels import UNKNOWN, UNLABELLED, LabelCodes
-from streamcp.wire.checks import Checks, as_floats
+from streamcp.wire.checks import Checks, as_floats, coded
 from streamcp.wire.grouping import GroupCodes
 from streamcp.wire.parsing import Parser
 from streamcp.wire.probabilities import ClassReader
@@ -65,7 +65,9 @@ class EventDecoder:
         self._monitor = monitor
         self._fields = monitor.input.fields
         self._parser = Parser(monitor)
-        self._labels = LabelCodes(monitor.input.labels.negative, monitor.input.labels.positive)
+        labels = LabelCodes(monitor.input.labels.negative, monitor.input.labels.positive)
+        # A plain dict is read several times as fast as a subclass.
+        self._labels, self._label_code = dict(labels), labels.__getitem__
         self._groups = GroupCodes(monitor)
         self._classes = ClassReader(monitor.target.prediction_sets == "per_class")
         self._skew = min(monitor.input.max_clock_skew, (monitor.window.max_age or np.inf) / 2)
@@ -98,7 +100,7 @@ class EventDecoder:
             rule = "must be above 0 and at most 1"
             checks.fail(wrong, "bad_label_probability", fields.label_probability, rule)
         # Grouping by a user id must not fill memory with names that are then refused.
-        if len(self._groups) > 2 * self._monitor.limits.groups + 1000:
+        if len(self._groups.names) > 2 * self._monitor.limits.groups + 1000:
             self._groups = GroupCodes(self._monitor)
         group = self._groups.read(checks)
         events = Events(self._groups.names, group, time, score, label, stamp, probability)
@@ -119,7 +121,7 @@ class EventDecoder:
             absent = np.array([value is None for value in checks.column(fields.score)])
             checks.fail(absent, "missing_score", fields.score, "is needed")
             checks.fail(~finite, "bad_score", fields.score, "must be a finite number")
-        label = checks.coded(self._labels, fields.label).astype(np.int8)
+        label = coded(checks.column(fields.label), self._labels, self._label_code).astype(np.int8)
         rule = "must be 0, 1, true, false or a word in input.labels"
         checks.fail(label == UNKNOWN, "unknown_label", fields.label, rule)
         return score, label, checks.optional_numbers(fields.threshold)

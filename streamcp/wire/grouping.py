@@ -7,18 +7,19 @@ from numpy.typing import NDArray
 
 from streamcp.config.monitor import MonitorSettings
 from streamcp.core.groups import POOLED, UNGROUPED, group_name, value_text
-from streamcp.wire.checks import Checks
+from streamcp.wire.checks import Checks, coded
 from streamcp.wire.rejections import Reason
 
 _MISSING, _TOO_LONG, _UNUSABLE = -1, -2, -3
 
 
-class GroupCodes(dict[Any, int]):
+class GroupCodes:
     """Maps the values to an index into `names`, which only grows, or to a negative cause."""
 
     def __init__(self, monitor: MonitorSettings) -> None:
         self._paths = monitor.input.group_by
         self.names = [] if self._paths else [UNGROUPED]
+        self._known: dict[Any, int] = {}
         self._by_name: dict[str, int] = {}
         self._saw_non_text = False
         self._longest = monitor.limits.group_name_length
@@ -28,14 +29,14 @@ class GroupCodes(dict[Any, int]):
         paths = self._paths
         if not paths:
             return np.zeros(len(checks.valid), np.int32)
-        codes = checks.coded(self, *paths)
+        codes = coded(checks.keys(*paths), self._known, self._code_of)
         if self._saw_non_text:
             columns = [checks.column(path) for path in paths]
             # True and 1 are one key in a dict, but two groups.
             if any(bool in set(map(type, column)) for column in columns):
                 texts = [[v if v is None else value_text(v) for v in c] for c in columns]
-                keys = zip(*texts, strict=True) if len(paths) > 1 else texts[0]
-                codes = np.fromiter(map(self.__getitem__, keys), np.int32, len(codes))
+                keys = list(zip(*texts, strict=True)) if len(paths) > 1 else texts[0]
+                codes = coded(keys, self._known, self._code_of)
         if len(codes) and codes.min() < 0:
             problems: dict[int, tuple[Reason, str]] = {
                 _MISSING: ("missing_group", "is needed by input.group_by"),
@@ -46,7 +47,7 @@ class GroupCodes(dict[Any, int]):
                 checks.fail(codes == code, reason, paths, rule)
         return codes
 
-    def __missing__(self, key: Any) -> int:
+    def _code_of(self, key: Any) -> int:
         values = key if type(key) is tuple else (key,)
         if None in values or "" in values:
             return _MISSING
@@ -61,5 +62,5 @@ class GroupCodes(dict[Any, int]):
         kinds = set(map(type, values))
         self._saw_non_text |= kinds != {str}
         if bool not in kinds:
-            self[key] = code
+            self._known[key] = code
         return code

@@ -6,8 +6,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import chain
-from operator import countOf
+from itertools import pairwise
 from typing import Any
 
 import msgspec
@@ -87,16 +86,7 @@ class Parser:
                 events = self._salvage(values[message], message, rejections)
                 found.append(list(events.values()))
                 salvaged[message] = list(events)
-        if not salvaged and not countOf(map(type, found), list):
-            return Parsed(found, np.arange(len(found)), np.full(len(found), _ALONE), rejections)
-        alone = np.array([type(each) is not list for each in found])
-        listed = [each if type(each) is list else (each,) for each in found]
-        counts = np.fromiter(map(len, listed), np.int64, len(listed))
-        messages, firsts = np.repeat(np.arange(len(found)), counts), np.cumsum(counts) - counts
-        positions = np.where(alone[messages], _ALONE, np.arange(len(messages)) - firsts[messages])
-        for message, kept in salvaged.items():
-            positions[firsts[message] : firsts[message] + len(kept)] = kept
-        return Parsed(list(chain.from_iterable(listed)), messages, positions, rejections)
+        return _flattened(found, salvaged, rejections)
 
     def _within_limit(self, value: bytes, message: int, rejections: list[Rejection]) -> bytes:
         if len(value) <= self._largest:
@@ -158,6 +148,26 @@ class Parser:
                 default = kind()
             fields.append((f"f{i}", kind, msgspec.field(default=default, name=key)))
         return msgspec.defstruct("Event", fields, frozen=True, gc=False)
+
+
+def _flattened(
+    found: list[Any], salvaged: dict[int, list[int]], rejections: list[Rejection]
+) -> Parsed:
+    """From a row or a list of rows for each message. `salvaged` has the positions in some."""
+    arrays = [i for i, each in enumerate(found) if type(each) is list]
+    if not arrays:
+        return Parsed(found, np.arange(len(found)), np.full(len(found), _ALONE), rejections)
+    counts = np.ones(len(found), np.int64)
+    counts[arrays] = [len(found[message]) for message in arrays]
+    positions = np.full(counts.sum(), _ALONE)
+    rows: list[Any] = []
+    for before, message in pairwise([-1, *arrays]):
+        rows += found[before + 1 : message]
+        first = len(rows)
+        rows += found[message]
+        positions[first : len(rows)] = salvaged.get(message) or np.arange(len(rows) - first)
+    rows += found[arrays[-1] + 1 :]
+    return Parsed(rows, np.repeat(np.arange(len(found)), counts), positions, rejections)
 
 
 def _without_nulls(event: Any, parents: set[str]) -> Any:
