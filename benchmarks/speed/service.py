@@ -46,7 +46,11 @@ def drain(service, events):
     """Start the service, and return its cost once it has counted that many events."""
     started = time.perf_counter()
     service.start()
-    service.wait_until(lambda: processes.counted(service) >= events, timeout=1800)
+    while (count := service.wait_until(lambda: processes.counted(service), 600)) < events:
+        # Scraping many times a second would slow the service, so ask often only near the end.
+        seconds = time.perf_counter() - started
+        assert seconds < 1800, service.log()
+        time.sleep(min(1.0, max(0.02, seconds * (events - count) / count / 4)))
     seconds = time.perf_counter() - started
     cpu_seconds, _, peak_mb = processes.usage(service.process.pid)
     return processes.Cost(seconds, cpu_seconds, peak_mb)

@@ -32,6 +32,8 @@ def run(args: argparse.Namespace) -> int:
     from streamcp.service.app import Service
 
     _keep_freed_memory()
+    # Kafka's I/O threads need the GIL briefly and often, and by default wait 5 ms each time.
+    sys.setswitchinterval(0.0005)
     service = Service(settings)
     # The libraries' objects live for good, and the collector would walk them all, again and again.
     gc.freeze()

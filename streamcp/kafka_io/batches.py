@@ -7,7 +7,9 @@ minor version is pinned. Only committed records are given.
 import struct
 import zlib
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any
 
 import lz4.frame
@@ -29,7 +31,9 @@ _LENGTH_ENDS, _CHECKED_FROM = 12, 21
 _CODEC, _APPEND_TIME, _TRANSACTIONAL, _CONTROL = 7, 8, 16, 32
 _SMALLEST_RECORD = 7
 # Small enough that a piece of nothing but dead letters takes about a second.
-_PIECE_RECORDS, _PIECE_BYTES = 16_384, 4 * 2**20
+_PIECE_RECORDS, _PIECE_BYTES = 8192, 4 * 2**20
+# One thread, as a zstd decompressor cannot be shared.
+_OPENER = ThreadPoolExecutor(1, "streamcp-opener")
 _unpack = msgspec.msgpack.Decoder(list[bytes]).decode
 
 
@@ -91,13 +95,19 @@ class Fetch:
 
     def pieces(self) -> Iterator[Piece]:
         """The messages, opened a few at a time so that memory does not depend on compression."""
+        opened = self._opened()
+        if any(batch[4] for batch in self._batches):
+            opened = _ahead(opened, _OPENER.submit(next, opened))
+        return starmap(self._piece, opened)
+
+    def _opened(self) -> Iterator[tuple[Any, ...]]:
         bodies: list[Any] = []
         batches: list[tuple[int, int, int, int, int]] = []
         unreadable: list[tuple[int, bytes]] = []
         records = size = 0
         for offset, count, base_time, append_time, codec_id, stored in self._batches:
             if records >= _PIECE_RECORDS or size >= _PIECE_BYTES:
-                yield self._piece(bodies, batches, unreadable, offset)
+                yield bodies, batches, unreadable, offset
                 bodies, batches, unreadable, records, size = [], [], [], 0, 0
             body = _decompress(codec_id, stored) if codec_id else stored
             if body is None or not 0 <= count * _SMALLEST_RECORD <= len(body):
@@ -107,7 +117,7 @@ class Fetch:
             batches.append((offset, count, base_time, append_time, len(body)))
             records += count
             size += len(body)
-        yield self._piece(bodies, batches, unreadable, self.next_fetch_offset)
+        yield bodies, batches, unreadable, self.next_fetch_offset
 
     def _find_committed(self, data: memoryview) -> None:
         aborted, aborting = self._aborted[::-1], set()
@@ -169,10 +179,17 @@ class Fetch:
         return Piece(values, marks[0, :count], marks[1, :count], unreadable, next_offset, written)
 
 
+def _ahead(pieces: Iterator[Any], coming: Future[Any]) -> Iterator[Any]:
+    """Codecs release the GIL, so the next piece is opened while this one is decoded."""
+    while piece := coming.result():
+        coming = _OPENER.submit(next, pieces, None)
+        yield piece
+
+
 def _unzstd(stored: memoryview) -> bytes:
     with _ZSTD.stream_reader(stored, read_across_frames=True) as reader:
         parts, size = [], 0
-        while size <= LARGEST_BATCH and (part := reader.read(2**18)):
+        while size <= LARGEST_BATCH and (part := reader.read(_PIECE_BYTES)):
             parts.append(part)
             size += len(part)
     return b"".join(parts)

@@ -27,6 +27,7 @@ _SHORTEST_STEP, _LONGEST_STEP, _IDLE_STEP = 0.05, 0.3, 0.5
 _COMMIT_SECONDS = 60.0
 # The second stage goes first: the input waits while any shard is this many offsets behind.
 _SHARD_BACKLOG = 48
+_INPUT_BACKLOG = 50_000
 
 
 class Session:
@@ -138,10 +139,13 @@ class Session:
         step = Step(replica.settings, self._cluster.threshold_partition)
         self._note_caught_up()
         entries = self._intake.entries(now)
-        for number, tick in self._ticker.ticks([h.shard for h in replica.held.values()], now):
+        tallies = {router.plan.monitor: router.tally() for router in self._intake.routers}
+        reading = any(tally.accepted for tally in tallies.values())
+        catching_up = reading and sum(lag for _, lag in self._lags()) > _INPUT_BACKLOG
+        shards = [held.shard for held in replica.held.values()]
+        for number, tick in self._ticker.ticks(shards, now, catching_up):
             entries[number].append(samples.encode_entry(tick))
         step.add_entries(entries, now)
-        tallies = {router.plan.monitor: router.tally() for router in self._intake.routers}
         for tally in tallies.values():
             step.add_dead_letters(tally)
         for held in replica.snapshots_due():

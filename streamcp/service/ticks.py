@@ -24,15 +24,17 @@ class Ticker:
         self._sent: dict[int, int] = {}
         self._scheduled: dict[tuple[int, str], int] = {}
 
-    def ticks(self, shards: Iterable[Shard], now: int) -> Iterator[tuple[int, Tick]]:
-        """The ticks to write now, by shard."""
+    def ticks(
+        self, shards: Iterable[Shard], now: int, catching_up: bool = False
+    ) -> Iterator[tuple[int, Tick]]:
+        """The ticks to write now, by shard. An early one can wait for the end of a backlog."""
         sizes = {s: sum(len(m.engine.tables.names) for m in s.monitors.values()) for s in shards}
         early = max(_SOONEST, _PER_GROUP * sum(sizes.values()))
         self.next_due = now + _HOUSEKEEPING
         for shard, size in sizes.items():
             due, expiring, waits = [], [], [_HOUSEKEEPING] if size else []
-            waits += [early] if shard.took_rows else []
-            waits += [_WHILE_WAITING] if shard.waiting_rows else []
+            waits += [early] if shard.took_rows and not catching_up else []
+            waits += [_WHILE_WAITING] if shard.waiting_rows and not catching_up else []
             for name, monitor in shard.active.items():
                 plan = monitor.engine.plan
                 if not monitor.engine.tables.names:
@@ -45,7 +47,10 @@ class Ticker:
                         expiring.append(name)
                 if plan.period:
                     period = round(plan.period * SECOND)
-                    last = self._scheduled.get((shard.number, name), monitor.ticked_at)
+                    last = (
+                        self._scheduled.get((shard.number, name), monitor.ticked_at)
+                        or self._started
+                    )
                     self.next_due = min(self.next_due, (now // period + 1) * period)
                     if now // period != last // period:
                         self._scheduled[shard.number, name] = now

@@ -74,7 +74,7 @@ def as_floats(values: list[Any]) -> Floats:
     try:
         return np.frombuffer(struct.Struct(f"{len(values)}d").pack(*values))
     except struct.error:
-        return np.array(values, np.float64)
+        return np.fromiter(values, np.float64, len(values))
 
 
 def _plain(value: object) -> object:
