@@ -12,6 +12,7 @@ import numba
 import numpy as np
 from numba import types
 from numba.core import caching
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -47,11 +48,15 @@ def entry_point(*arguments: Any) -> Callable[[Function], Callable[[], Function]]
     """Turn a function into one that returns it compiled, from the cache if it is there."""
 
     def decorate(function: Function) -> Callable[[], Function]:
+        dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+
         @functools.cache
         def load() -> Function:
-            dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
-            dispatcher._cache = _Cache(function)
-            dispatcher.compile(arguments)
+            # Threads that race here share the dispatcher, so only the first of them compiles.
+            with global_compiler_lock:
+                if not dispatcher.overloads:
+                    dispatcher._cache = _Cache(function)
+                    dispatcher.compile(arguments)
             dispatcher.disable_compile()
             return cast(Function, dispatcher)
 

@@ -49,22 +49,24 @@ def commands(broker, folder, runs):
 
 
 def start_up(broker, folder, runs):
-    topic = broker.create_topic(f"bench-start-{time.time_ns()}", PARTITIONS)
+    stream = Stream(1000)
+    topic = stream.fill(broker)
     # Nothing can be made below a file, so this is a cache that is empty and cannot be written.
     (folder / "file").touch()
     for case, env in {
-        "service ready": {},
-        "service ready, no cache and none writable": {
-            "STREAMCP_CACHE_DIR": str(folder / "file" / "x")
-        },
+        "service": {},
+        "service, no cache and none writable": {"STREAMCP_CACHE_DIR": str(folder / "file" / "x")},
     }.items():
         seconds = []
         for _ in range(runs):
             started = time.perf_counter()
-            with Service(config(broker, topic, Stream(0)), env=env) as service:
+            with Service(config(broker, topic, stream), env=env) as service:
                 service.wait_ready()
-                seconds.append(time.perf_counter() - started)
-        yield figure(case, statistics.median(seconds), "s")
+                ready = time.perf_counter() - started
+                service.wait_until(lambda: processes.counted(service) == stream.events)
+                seconds.append((ready, time.perf_counter() - started))
+        for what, median in zip(("ready", "first events"), np.median(seconds, 0), strict=True):
+            yield figure(f"{case}: {what}", median, "s")
 
 
 def latency(broker, load, seconds=30):

@@ -7,7 +7,6 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import TypeVar
 
 from streamcp.backtesting.replay import Advance
-from streamcp.core.kernel.loop import take_rows
 
 Result = TypeVar("Result")
 Progress = Callable[[float], None]
@@ -32,8 +31,6 @@ def run_passes(
             if progress:
                 progress(done / (rows * len(passes)))
 
-    # Loaded here, so that the threads do not each load it.
-    take_rows()
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_AT_ONCE)) as pool:
         try:
             return list(pool.map(lambda one_pass: one_pass(advance), passes))

@@ -1,0 +1,49 @@
+"""What an earlier release stored opens whole."""
+
+import json
+
+import msgspec
+import pytest
+
+from streamcp.core import reports
+from streamcp.service.shard import Shard
+from streamcp.wire import samples, snapshots, thresholds
+from tests.formats.recording import FOLDER, contents
+from tests.service.test_shard import START, plan, started
+
+
+@pytest.fixture(params=sorted(FOLDER.glob("*/expected.json")), ids=lambda path: path.parent.name)
+def stored(request):
+    records = msgspec.msgpack.decode(request.param.with_name("records.msgpack").read_bytes())
+    return records | json.loads(request.param.read_text())
+
+
+def test_a_snapshot_gives_back_its_windows_counters_and_thresholds(stored):
+    chunks = {b"%d" % index: chunk for index, chunk in enumerate(stored["state"])}
+    shard = Shard(0, 1, snapshots.decode(chunks))
+
+    # The same config must still mean the same, or every window would be discarded.
+    assert shard.configure({"m": (plan(), "t")}, START) == []
+    assert contents(shard) == stored["groups"]
+    assert shard.waiting_rows == stored["waiting_rows"] > 0
+    published = list(map(thresholds.decode, stored["thresholds"]))
+    for now, then in zip(reports.thresholds(shard.monitors["m"].engine), published, strict=True):
+        assert (now.threshold, now.n, now.version) == (then.threshold, then.n, then.version)
+    assert any(each.status == "calibrated" for each in published)
+
+
+def test_a_log_of_samples_gives_the_same_windows_and_counts(stored):
+    shard = started(plan())
+    for offset, value in enumerate(stored["samples"]):
+        shard.apply(offset, value)
+
+    for group, now in contents(shard).items():
+        for name in ("window", "events_total", "negatives_total"):
+            assert now[name] == stored["groups"][group][name]
+    assert contents(shard).keys() == stored["groups"].keys()
+
+
+def test_groups_keep_their_shards():
+    groups = ("all", "*", "JP", "US", "v2/日本")
+
+    assert [samples.shard_of("spam", group, 12) for group in groups] == [3, 10, 5, 6, 6]
