@@ -115,7 +115,7 @@ class Engine:
                     oldest = int(times[-1]) - _nanoseconds(plan.max_age)
                     first = max(first, int(np.searchsorted(times, oldest)))
                 self.store(slot, column, times[first:], values[first:])
-        groups = tables.groups
+        groups = tables.groups[: len(tables.names)]
         groups["due"] = layout.BEFORE_TIME
         groups["audit_floor"][groups["audit_floor"] == 0] = plan.audit_floor or 0.0
         promise = ("alpha", "per_hour", "confidence", "tolerance")

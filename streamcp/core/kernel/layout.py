@@ -2,7 +2,17 @@
 
 import numpy as np
 
-from streamcp.core.kernel import audit, bias, breach, guard, thresholds, top, traffic, window
+from streamcp.core.kernel import (
+    audit,
+    bias,
+    breach,
+    guard,
+    ledger,
+    thresholds,
+    top,
+    traffic,
+    window,
+)
 
 # What a row is to the kernel. The first two are the labels, swapped for a recall target.
 SAMPLE, OPPOSITE = 0, 1
@@ -43,19 +53,11 @@ PLAN = np.dtype(
 GROUP = np.dtype(
     [
         ("seed", "i8"),
-        # By kind of row.
-        ("seen", "i8", (4,)),
-        ("judged", "i8", (4,)),
-        ("exceeded", "i8", (4,)),
-        ("recent_judged", "f8", (2,)),
-        ("recent_exceeded", "f8", (2,)),
-        ("unjudged_labels", "i8"),
-        ("label_delay", "f8"),
         ("first_arrival", "i8"),
         ("last_arrival", "i8"),
-        ("last_label_arrival", "i8"),
         ("due", "i8"),
         ("events_in_period", "i8"),
+        *ledger.FIELDS,
         *window.FIELDS,
         *top.FIELDS,
         *guard.FIELDS,

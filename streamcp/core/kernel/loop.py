@@ -13,6 +13,7 @@ from streamcp.core.kernel import (
     drift,
     guard,
     layout,
+    ledger,
     schedule,
     thresholds,
     traffic,
@@ -59,6 +60,8 @@ def take_rows(
 
     If `simulated`, each row has its own arrival, and that clock runs the schedule. Otherwise all
     arrive at `arrivals[0]`, and ticks run it. `stamps` and `probabilities` may be empty.
+
+    The steps stay in one function, since numba optimises a callee again in each of its callers.
     """
     plan = plans[0]
     lender = groups[0]
@@ -76,6 +79,7 @@ def take_rows(
                 thresholds.announce(group, history, plan, lender, now)
             continue
 
+        # Keep the schedule.
         if group.first_arrival == BEFORE_TIME:
             group.first_arrival = now
             drift.restart(watchers[slot, layout.LABELLED_WATCHER])
@@ -92,6 +96,7 @@ def take_rows(
                     thresholds.announce(group, history, plan, lender, group.due)
             group.due = (clock // plan.period + 1) * plan.period
 
+        # Judge the row by the bound that it was scored under.
         replay = not simulated and time < group.first_in_force
         stamped = len(stamps) > 0 and not math.isnan(stamps[row])
         if stamped:
@@ -114,25 +119,17 @@ def take_rows(
             audit.lower_floor(group, window, probability)
         kept = True
         if kind <= OPPOSITE:
-            first = group.last_label_arrival == BEFORE_TIME
-            group.label_delay += (now - time - group.label_delay) * (1.0 if first else 1.0 / 64.0)
-            group.last_label_arrival = now
+            ledger.note_label(group, time, now)
             if group.audit_floor:
                 kept = audit.keeps(group, probability)
-            group.unjudged_labels += kept and not known
-        if kept and known:
-            group.judged[kind] += 1
-            group.exceeded[kind] += exceeds
-            if kind <= OPPOSITE and not group.biased:
-                group.recent_judged[kind] = group.recent_judged[kind] * plan.retention + 1.0
-                # The tiny addition keeps a long quiet spell clear of slow subnormal arithmetic.
-                faded = group.recent_exceeded[kind] * plan.retention + 1e-200
-                group.recent_exceeded[kind] = faded + exceeds
+        if kept:
+            ledger.judge(group, plan, kind, known, exceeds)
         if kind == OTHER_CLASS:
             continue
         if plan.per_hour and kind != OPPOSITE:
             traffic.count(group, time)
 
+        # Learn from it.
         if kind == UNLABELLED or (kind == SAMPLE and kept and not group.biased):
             watcher = watchers[slot, kind // UNLABELLED]
             spent = drift.spend_time(watcher, time, min(plan.drift_rate, plan.breach_rate))
@@ -158,6 +155,7 @@ def take_rows(
                 admit(group, window, plan, time, value)
                 group.replayed |= replay
 
+        # Hold the bound while labels are biased.
         if plan.checks_bias:
             state, turn = biases[slot], 1.0 - 2.0 * plan.recall
             if group.audited and group.thinned and not state.audit_trusted:
