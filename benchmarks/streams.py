@@ -81,6 +81,7 @@ class Stream:
                 "compression.type": self.codec,
                 "linger.ms": 100,
                 "enable.idempotence": True,
+                "log_level": 3,
             }
         )
         for part in self.frame.iter_slices(48_000):

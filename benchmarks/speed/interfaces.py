@@ -9,8 +9,9 @@ import timeit
 from contextlib import closing
 from functools import partial
 
-import confluent_kafka
 import numpy as np
+from kafka.protocol.producer import ProduceRequest
+from kafka.record.default_records import DefaultRecordBatchBuilder
 
 import streamcp
 from benchmarks import processes
@@ -18,7 +19,10 @@ from benchmarks.speed.offline import write_file
 from benchmarks.speed.results import figure
 from benchmarks.speed.service import config
 from benchmarks.streams import PARTITIONS, Stream
+from streamcp.kafka_io import clients
 from tests.support.service import STREAMCP, Service
+
+_EVENT = b'{"score": %.9f, "label": 0, "country": "%b", "model": "card-fraud-7"}'
 
 
 def commands(broker, folder, runs):
@@ -74,23 +78,26 @@ def latency(broker, load, seconds=30):
 
     Probes are a group of their own in the loaded monitor, so `n` says which have been counted.
     """
-    topic = broker.create_topic(f"bench-latency-{time.time_ns()}", PARTITIONS)
-    producer = confluent_kafka.Producer({"bootstrap.servers": broker.servers})
-    lines = [
-        b'{"score": %.9f, "label": 0, "country": "g%d"}' % (s, i % 16)
-        for i, s in enumerate(np.random.default_rng(0).random(9600))
-    ]
+    configs = {"message.timestamp.type": "LogAppendTime"}
+    topic = broker.create_topic(f"bench-latency-{time.time_ns()}", PARTITIONS, configs)
+    scores = np.random.default_rng(0).random((PARTITIONS, 800))
+    lines = [[_EVENT % (s, b"g%d" % (i % 16)) for i, s in enumerate(row)] for row in scores]
+    lines[0][0] = _EVENT % (0.5, b"probe")
     sent, held, done = [], [], threading.Event()
 
     def send():
-        started, count = time.monotonic(), 0
-        while not done.wait(max(0, started + count / load - time.monotonic())):
-            producer.produce(topic, b'{"score": 0.5, "label": 0, "country": "probe"}', partition=0)
-            sent.append(time.monotonic())
-            for i, line in enumerate(lines):
-                producer.produce(topic, line, partition=i % PARTITIONS)
-            producer.poll(0)
-            count += len(lines)
+        # The same request again and again, since a producer at this rate would take a whole core.
+        request, started = _produce_request(topic, lines), time.monotonic()
+        with closing(clients.admin({"bootstrap_servers": broker.servers})) as admin:
+
+            async def produce():
+                await admin._manager.send(request, node_id=1)
+
+            while not done.wait(
+                max(0, started + len(sent) * scores.size / load - time.monotonic())
+            ):
+                sent.append(time.monotonic())
+                admin._manager.run(produce)
 
     with Service(config(broker, topic, Stream(0), recalibrate={"every": "1s"})) as service:
         service.wait_ready()
@@ -103,13 +110,29 @@ def latency(broker, load, seconds=30):
                     held += [time.monotonic()] * (probe.n - len(held))
             done.set()
             yield figure(
-                "load during the latency test", len(sent) * len(lines) / seconds, "events/s"
+                "load during the latency test", len(sent) * scores.size / seconds, "events/s"
             )
             delays = np.subtract(held, sent[: len(held)])
             yield figure("label to client, period 1 s, median", np.median(delays), "s")
             yield figure("label to client, period 1 s, p99", np.quantile(delays, 0.99), "s")
             yield from _client(client)
-    producer.flush(10)
+
+
+def _produce_request(topic, lines):
+    """One batch for each partition, with one event in each message."""
+    batches, data = [], ProduceRequest.TopicProduceData
+    for index, values in enumerate(lines):
+        builder = DefaultRecordBatchBuilder(2, 0, False, -1, -1, -1, 2**30)
+        for offset, value in enumerate(values):
+            builder.append(offset, 0, None, value, [])
+        batches.append(data.PartitionProduceData(index=index, records=bytes(builder.build())))
+    return ProduceRequest(
+        transactional_id=None,
+        acks=1,
+        timeout_ms=30_000,
+        topic_data=[data(name=topic, partition_data=batches)],
+        max_version=9,
+    )
 
 
 def _client(client):

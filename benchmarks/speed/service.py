@@ -22,7 +22,7 @@ def cases(scale):
 
     return {
         "small": ("80-byte events, 16 groups", LOOP, Stream(events(10))),
-        "quix": ("80-byte events, 16 groups, keyed", QUIX, Stream(events(5), keyed=True)),
+        "quix": ("80-byte events, 16 groups, keyed", QUIX, Stream(events(3), keyed=True)),
         "zipf": ("10,000 Zipf groups", LOOP, Stream(events(10), groups=10_000, zipf=True)),
         "nested": ("1 KB nested events, zstd", LOOP, Stream(events(3), nested=True, codec="zstd")),
         "batches": (

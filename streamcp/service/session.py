@@ -27,7 +27,8 @@ _SHORTEST_STEP, _LONGEST_STEP, _IDLE_STEP = 0.05, 0.3, 0.5
 _COMMIT_SECONDS = 60.0
 # The second stage goes first: the input waits while any shard is this many offsets behind.
 _SHARD_BACKLOG = 48
-_INPUT_BACKLOG = 50_000
+# A smaller fetch that stops short of the end has met an open transaction.
+_FULL_FETCH = 2**18
 
 
 class Session:
@@ -40,6 +41,8 @@ class Session:
         # Transaction markers take up offsets too, so this runs ahead of a shard's own offset.
         self._fetched_to: dict[TopicPartition, int] = {}
         self._unapplied: list[Fetch] = []
+        self._backlogged: set[TopicPartition] = set()
+        """Input partitions that had more to give than their last fetch could carry."""
         self._removals = 0
 
     def run(self) -> None:
@@ -63,7 +66,7 @@ class Session:
         replica.board.not_ready("restoring state")
         self._intake = take_over(replica, cluster, assigned)
         self._ticker = Ticker(time.time_ns())
-        self._committed, self._unapplied = {}, []
+        self._committed, self._unapplied, self._backlogged = {}, [], set()
         self._fetched_to = {self._log_of(n): h.shard.next_offset for n, h in replica.held.items()}
         self._member.pause_only(cluster.held_back)
         for partition, offset in self._positions().items():
@@ -83,12 +86,14 @@ class Session:
         until_tick = (self._ticker.next_due - time.time_ns()) / SECOND + 0.001
         wait_until = started + min(_SHORTEST_STEP if soon else _IDLE_STEP, until_tick)
         end = started + max(until_tick, _SHORTEST_STEP)
+        # Long steps make the most of a transaction, and short ones get a threshold out soon.
+        longest = _LONGEST_STEP if self._backlogged else _SHORTEST_STEP
         self._note_removals()
         self._apply()
         while time.monotonic() < end and self._take_input(wait_until - time.monotonic()):
             self._apply()
             wait_until = min(wait_until, started + _SHORTEST_STEP)
-            end = min(end, time.monotonic() + _LONGEST_STEP)
+            end = min(end, time.monotonic() + longest)
         self._listen(time.time_ns())
 
     def _take_input(self, seconds: float) -> bool:
@@ -111,6 +116,10 @@ class Session:
                 self._unapplied.append(fetch)
             else:
                 self._intake.add(fetch)
+                left = self._member.lag(fetch.topic_partition, fetch.next_fetch_offset)
+                self._backlogged.discard(fetch.topic_partition)
+                if left and fetch.bytes_read >= _FULL_FETCH:
+                    self._backlogged.add(fetch.topic_partition)
         self._listen(time.time_ns())
         return bool(fetches)
 
@@ -141,7 +150,7 @@ class Session:
         entries = self._intake.entries(now)
         tallies = {router.plan.monitor: router.tally() for router in self._intake.routers}
         reading = any(tally.accepted for tally in tallies.values())
-        catching_up = reading and sum(lag for _, lag in self._lags()) > _INPUT_BACKLOG
+        catching_up = reading and bool(self._backlogged)
         shards = [held.shard for held in replica.held.values()]
         for number, tick in self._ticker.ticks(shards, now, catching_up):
             entries[number].append(samples.encode_entry(tick))
@@ -169,12 +178,12 @@ class Session:
             step.offsets[p] = offset, note
         cluster.check_topic_ids()
         work = partial(commit, step, cluster.writer, self._member.generation())
-        ready = self._replica.board.not_ready_because is None
+        hurry = self._replica.board.not_ready_because is None and bool(self._backlogged)
         until = time.monotonic() + _LONGEST_STEP
 
         def read_on() -> bool:
             # For the next step. Shards are left alone, so that they show only what is committed.
-            return ready and time.monotonic() < until and self._take_input(0)
+            return hurry and time.monotonic() < until and self._take_input(0)
 
         cluster.patiently(work, "commit", _COMMIT_SECONDS, urgent=True, meanwhile=read_on)
         self._committed = positions
