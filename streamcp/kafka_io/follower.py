@@ -25,7 +25,7 @@ Key = tuple[str, str]
 OnChange = Callable[[str, str, Threshold | None], None]
 
 _SCHEMA = 1
-_POLL_MS = 250
+_POLL_MS = 1000
 _CHECK_SECONDS = 3.0
 
 

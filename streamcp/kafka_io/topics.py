@@ -19,7 +19,7 @@ _HOUR_MS = 3_600_000
 _DAY_MS = 24 * _HOUR_MS
 _READY_SECONDS = 30
 # The open segment is never compacted or deleted, so short segments keep a restore short.
-_SHORT_SEGMENTS = {"segment.ms": str(_HOUR_MS), "segment.bytes": str(64 * 2**20)}
+_SHORT_SEGMENTS = {"segment.ms": str(_HOUR_MS), "segment.bytes": str(8 * 2**20)}
 _COMPACTED = {"cleanup.policy": "compact", **_SHORT_SEGMENTS}
 _CONFIGS: dict[TopicRole, dict[str, str]] = {
     "thresholds": _COMPACTED,

@@ -23,7 +23,7 @@ from streamcp.wire import samples
 log = logging.getLogger(__name__)
 
 # A transaction costs some milliseconds whatever it holds, so a step gathers work for a while.
-_SHORTEST_STEP, _LONGEST_STEP, _IDLE_STEP = 0.05, 0.3, 0.5
+_SHORTEST_STEP, _LONGEST_STEP, _IDLE_STEP = 0.05, 0.3, 1.0
 _COMMIT_SECONDS = 60.0
 # The second stage goes first: the input waits while any shard is this many offsets behind.
 _SHARD_BACKLOG = 48
