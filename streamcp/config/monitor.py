@@ -199,6 +199,11 @@ class MonitorSettings(Section):
     limits: Limits = Limits()
     alerts: Alerts = Alerts()
 
+    @property
+    def allowed_skew(self) -> float:
+        """Seconds by which a timestamp may be ahead of the clock."""
+        return min(self.input.max_clock_skew, (self.window.max_age or float("inf")) / 2)
+
     @model_validator(mode="after")
     def _can_be_honoured(self) -> Self:
         target, alpha = self.target, self.target.exact_alpha

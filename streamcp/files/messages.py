@@ -70,8 +70,7 @@ def refuse_unacceptable(table: Table, monitor: MonitorSettings, now: int) -> Non
             f"{table.place(int(too_long[events.group].argmax()))}: the group's name is longer "
             f"than limits.group_name_length, {limits.group_name_length}"
         )
-    skew = min(monitor.input.max_clock_skew, (monitor.window.max_age or np.inf) / 2)
-    ahead = events.time > now + skew * SECOND
+    ahead = events.time > now + monitor.allowed_skew * SECOND
     if table.has_time and ahead.any():
         raise InputError(
             f"{table.place(int(ahead.argmax()))}: the timestamp is further in the future than "

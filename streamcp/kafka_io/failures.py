@@ -8,7 +8,7 @@ from typing import Any
 
 from kafka import errors
 
-from streamcp.errors import BrokerError, InputError, StreamcpError
+from streamcp.errors import BrokerError, InputError, StreamcpError, masked
 
 _TLS_FILES = ("ssl_cafile", "ssl_certfile", "ssl_keyfile", "ssl_crlfile")
 _RETRY_SECONDS = (0.2, 0.5, 1.0, 2.0)
@@ -48,10 +48,7 @@ def retry_seconds(error: StreamcpError, earlier_failures: int) -> float:
 def connection_failure(cause: BaseException | None, options: Mapping[str, Any]) -> StreamcpError:
     """Why a connection failed, and which setting to look at. No `cause` means no answer."""
     kind, reason = _diagnose(cause, options)
-    for name, secret in options.items():
-        # Only as a word of its own, or a password such as "a" would garble the line.
-        if "password" in name and secret:
-            reason = re.sub(rf"(?<![\w.]){re.escape(str(secret))}(?!\w)", "***", reason)
+    reason = masked(reason, [str(v) for name, v in options.items() if "password" in name and v])
     servers = options["bootstrap_servers"]
     listed = servers if isinstance(servers, str) else ", ".join(servers)
     return kind(f"cannot connect to Kafka at {listed}: {reason}")

@@ -2,11 +2,11 @@
 
 import json
 import logging
-import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from streamcp.config.settings import Settings
+from streamcp.errors import masked
 from streamcp.terminal import printable
 
 
@@ -14,13 +14,10 @@ class _Lines(logging.Formatter):
     def __init__(self, as_json: bool, secrets: Sequence[str]) -> None:
         super().__init__()
         self._as_json = as_json
-        # Only as a word of its own, or a password such as "a" would garble every line.
-        self._secrets = [re.compile(rf"(?<![\w.]){re.escape(secret)}(?!\w)") for secret in secrets]
+        self._secrets = secrets
 
     def format(self, record: logging.LogRecord) -> str:
-        message = super().format(record)
-        for secret in self._secrets:
-            message = secret.sub("***", message)
+        message = masked(super().format(record), self._secrets)
         moment = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         time, level = moment.replace("+00:00", "Z"), record.levelname.lower()
         if self._as_json:

@@ -70,7 +70,7 @@ class EventDecoder:
         self._labels, self._label_code = dict(labels), labels.__getitem__
         self._groups = GroupCodes(monitor)
         self._classes = ClassReader(monitor.target.prediction_sets == "per_class")
-        self._skew = min(monitor.input.max_clock_skew, (monitor.window.max_age or np.inf) / 2)
+        self._skew = monitor.allowed_skew
 
     def decode(
         self,
