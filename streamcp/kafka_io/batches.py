@@ -13,7 +13,6 @@ from itertools import starmap
 from typing import Any
 
 import lz4.frame
-import msgspec
 import numpy as np
 import zstandard
 from crc32c import crc32c
@@ -21,7 +20,8 @@ from kafka import KafkaConsumer, TopicPartition, codec
 
 from streamcp.core.events import Ints
 from streamcp.errors import BrokerError
-from streamcp.kafka_io.splitting import ARRAY_HEADER, COUNT, split
+from streamcp.kafka_io.splitting import COUNT, END, OFFSET, TIME, split
+from streamcp.wire.lines import Lines
 
 LARGEST_BATCH = 128 * 2**20
 """Bytes in one record batch, after decompression."""
@@ -34,21 +34,18 @@ _SMALLEST_RECORD = 7
 _PIECE_RECORDS, _PIECE_BYTES = 8192, 4 * 2**20
 # One thread, as a zstd decompressor cannot be shared.
 _OPENER = ThreadPoolExecutor(1, "streamcp-opener")
-_unpack = msgspec.msgpack.Decoder(list[bytes]).decode
 
 
 @dataclass(frozen=True)
 class Piece:
     """Consecutive messages of one partition. A null value is given as an empty one."""
 
-    values: list[bytes]
+    values: Lines
     offsets: Ints
     times_ms: Ints
     unreadable: list[tuple[int, bytes]]
     """The offset and the bytes of each batch that is malformed or too large to open."""
     next_offset: int
-    size: int
-    """At least the bytes of all the values."""
 
 
 def read_whole_batches(consumer: KafkaConsumer) -> None:
@@ -167,16 +164,15 @@ class Fetch:
         while True:
             joined = np.frombuffer(b"".join(bodies), np.uint8)
             table = np.array(batches, np.int64).reshape(-1, 5)
-            marks = np.empty((2, table[:, COUNT].sum()), np.int64)
-            # A record's own framing is longer than the header that takes its place.
-            packed = np.empty(len(joined) + ARRAY_HEADER, np.uint8)
-            count, written = split()(joined, table, self.first_offset, packed, marks)
+            marks = np.empty((3, table[:, COUNT].sum()), np.int64)
+            # A record's own framing is longer than the newline that takes its place.
+            text = np.empty(len(joined), np.uint8)
+            count, written = split()(joined, table, self.first_offset, text, marks)
             if count >= 0:
                 break
             unreadable.append((batches.pop(written)[0], bytes(bodies.pop(written))))
-        struct.pack_into(">BI", packed.data, 0, 0xDD, count)
-        values = _unpack(packed.data[:written])
-        return Piece(values, marks[0, :count], marks[1, :count], unreadable, next_offset, written)
+        values = Lines(text.data[:written], marks[END, :count])
+        return Piece(values, marks[OFFSET, :count], marks[TIME, :count], unreadable, next_offset)
 
 
 def _ahead(pieces: Iterator[Any], coming: Future[Any]) -> Iterator[Any]:

@@ -5,8 +5,6 @@ settings that correctness rests on. `overrides` come from our own code, and can.
 """
 
 import logging
-import socket
-import ssl
 from collections import Counter
 from collections.abc import Mapping
 from difflib import get_close_matches
@@ -20,6 +18,7 @@ from kafka.net.selector import NetworkSelector
 from streamcp.errors import BrokerError, InputError, StreamcpError
 from streamcp.kafka_io.committed import CommittedRecords
 from streamcp.kafka_io.failures import AuthenticationError, connection_failure
+from streamcp.kafka_io.receiving import read_whole_responses
 
 __all__ = ["AuthenticationError", "Options", "admin", "check_names", "consumer", "producer"]
 
@@ -133,7 +132,7 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
 
     async def _build_transport(self, node: Any, timeout_at: float | None = None) -> Any:
         transport = await super()._build_transport(node, timeout_at)
-        transport._sock_recv = lambda: _receive(transport._sock)
+        read_whole_responses(transport)
         return transport
 
     def _failed(self, node_id: str, cause: BaseException) -> None:
@@ -146,19 +145,3 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
         servers = self.cluster.bootstrap_brokers()
         if all(self._attempts[server.node_id] >= _ATTEMPTS_PER_SERVER for server in servers):
             self.close()
-
-
-def _receive(sock: socket.socket) -> tuple[bytes, BaseException | None]:
-    """What has arrived. The library asks for 4 KiB at a time, and waits for the GIL after each."""
-    parts: list[bytes] = []
-    try:
-        while part := sock.recv(2**20):
-            parts.append(part)
-        failure = errors.KafkaConnectionError("socket disconnected")
-    except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
-        failure = None
-    except (OSError, ValueError, AttributeError) as error:
-        failure = errors.KafkaConnectionError(error)
-    # A broker hangs up as it refuses a login, and the library would drop a reply that comes
-    # together with an error. The next read reports the hang-up again.
-    return b"".join(parts), None if parts else failure

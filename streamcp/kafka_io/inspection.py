@@ -74,9 +74,10 @@ def _input(
         return
     # The decoder is slow to import, and not needed to report a connection that fails.
     from streamcp.wire.decoder import EventDecoder
+    from streamcp.wire.lines import Lines
 
     times = np.array([record.timestamp for record in records], np.int64)
-    values = [record.value or b"" for record in records]
+    values = Lines.of([record.value or b"" for record in records])
     decoded = EventDecoder(monitor).decode(values, times, time.time_ns())
     events = decoded.events
     examples = {rejection.reason: rejection for rejection in decoded.rejections}

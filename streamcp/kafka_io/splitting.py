@@ -5,11 +5,12 @@ from typing import Any
 from numba import types
 
 from streamcp.compiling import array, compiled, entry_point
+from streamcp.wire.lines import NEWLINE
 
 # The columns of `batches`.
 BASE_OFFSET, COUNT, BASE_TIME, APPEND_TIME, SIZE = range(5)
-ARRAY_HEADER = 5
-"""MessagePack's headers, for an array and for each value, are both this long."""
+# The rows of `marks`.
+OFFSET, TIME, END = range(3)
 
 
 @entry_point(
@@ -19,12 +20,12 @@ ARRAY_HEADER = 5
     array("u1", writable=True),
     array("i8", 2, writable=True),
 )
-def split(bodies: Any, batches: Any, first_offset: int, packed: Any, marks: Any) -> tuple[int, int]:
-    """Write each record's value to `packed` as MessagePack, and its offset and time to `marks`.
+def split(bodies: Any, batches: Any, first_offset: int, text: Any, marks: Any) -> tuple[int, int]:
+    """Write each record's value to `text` as `Lines`, and its offset, time and end to `marks`.
 
     Returns the number of records and the bytes written, or -1 and the batch that is malformed.
     """
-    count, written, end = 0, ARRAY_HEADER, 0
+    count, written, end = 0, 0, 0
     for number in range(len(batches)):
         at, end = end, end + batches[number, SIZE]
         for _ in range(batches[number, COUNT]):
@@ -40,18 +41,16 @@ def split(bodies: Any, batches: Any, first_offset: int, packed: Any, marks: Any)
             offset = batches[number, BASE_OFFSET] + offset_delta
             if offset >= first_offset:
                 appended = batches[number, APPEND_TIME]
-                marks[0, count] = offset
-                marks[1, count] = batches[number, BASE_TIME] + time_delta
+                marks[OFFSET, count] = offset
+                marks[TIME, count] = batches[number, BASE_TIME] + time_delta
                 if appended >= 0:
-                    marks[1, count] = appended
-                packed[written] = 0xC6
-                for i in range(4):
-                    packed[written + 1 + i] = size >> (24 - 8 * i)
-                written += ARRAY_HEADER
+                    marks[TIME, count] = appended
                 # Unsigned indexes spare the check for negative ones, so the loop is vectorised.
                 for i in range(size):
-                    packed[types.uint64(written + i)] = bodies[types.uint64(at + i)]
-                written += size
+                    text[types.uint64(written + i)] = bodies[types.uint64(at + i)]
+                text[written + size] = NEWLINE
+                marks[END, count] = written + size
+                written += size + 1
                 count += 1
             at = record_end
     return count, written

@@ -42,7 +42,7 @@ class Router:
 
     def take(self, piece: Piece, partition: int, newest: int, now: int) -> tuple[int, int]:
         """Returns the partition's newest key after these messages, and their rows."""
-        decoded = self._decoder.decode(piece.values, piece.times_ms, now, piece.offsets, piece.size)
+        decoded = self._decoder.decode(piece.values, piece.times_ms, now, piece.offsets)
         homes = self._homes_of(decoded)
         if (refused := homes == _REFUSED).any():
             detail = f"the monitor has reached limits.groups, {self._limit:,}"

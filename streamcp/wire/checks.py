@@ -25,18 +25,22 @@ class Checks:
         self._parser = parser
 
     def column(self, path: str) -> list[Any]:
-        return self._parser.column(path, self.parsed.rows)
+        return self._parser.column([path], self.parsed.rows)
 
     def numbers(self, path: str) -> Floats:
         return as_floats(self.column(path))
 
     def optional_numbers(self, path: str) -> Floats | None:
-        column = self.column(path)
-        return None if column.count(None) == len(column) else as_floats(column)
+        return self.numbers(path) if self._parser.any_has(path, self.parsed.rows) else None
 
-    def keys(self, *paths: str) -> list[Any]:
-        """Each row's value, or its tuple of values."""
-        return self._keys(paths, self.parsed.rows)
+    def codes(
+        self, paths: Sequence[str], known: dict[Any, int], code_of: Callable[[Any], int]
+    ) -> NDArray[np.int32]:
+        """The code of each row's value, or tuple of values. `code_of` gives those not `known`."""
+        try:
+            return _as_codes(self._parser.looked_up(paths, self.parsed.rows, known))
+        except KeyError:
+            return coded(self._parser.column(paths, self.parsed.rows), known, code_of)
 
     def fail(
         self, wrong: NDArray[np.bool_], reason: Reason, paths: str | Sequence[str], rule: str
@@ -45,7 +49,7 @@ class Checks:
             return
         paths, parsed = [paths] if isinstance(paths, str) else paths, self.parsed
         rows = np.flatnonzero(wrong & self.valid).tolist()
-        values = self._keys(paths, [parsed.rows[row] for row in rows])
+        values = self._parser.column(paths, [parsed.rows[row] for row in rows])
         for row, value in zip(rows, values, strict=True):
             found = "nothing" if value is None else _brief(_plain(value))
             detail = f"{', '.join(paths)} {rule}; found {found}"
@@ -53,20 +57,18 @@ class Checks:
             parsed.rejections.append(Rejection(*place, reason, detail))
         self.valid &= ~wrong
 
-    def _keys(self, paths: Sequence[str], rows: list[Any]) -> list[Any]:
-        columns = [self._parser.column(path, rows) for path in paths]
-        return list(zip(*columns, strict=True)) if len(paths) > 1 else columns[0]
-
 
 def coded(
     keys: list[Any], known: dict[Any, int], code_of: Callable[[Any], int]
 ) -> NDArray[np.int32]:
-    """The code of each key. `code_of` is asked only once some key is not `known`."""
+    return _as_codes([known[key] if key in known else code_of(key) for key in keys])
+
+
+def _as_codes(codes: list[int]) -> NDArray[np.int32]:
     try:
-        found = [known[key] for key in keys]
-    except KeyError:
-        found = [known[key] if key in known else code_of(key) for key in keys]
-    return np.frombuffer(struct.Struct(f"{len(keys)}i").pack(*found), np.int32)
+        return np.frombuffer(bytearray(codes), np.uint8).astype(np.int32)
+    except ValueError:
+        return np.frombuffer(struct.Struct(f"{len(codes)}i").pack(*codes), np.int32)
 
 
 def as_floats(values: list[Any]) -> Floats:

@@ -1,6 +1,5 @@
 """Input messages as columns of valid events. A bad event never takes its neighbours with it."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -14,8 +13,9 @@ from numpy.typing import NDArray
 from streamcp.config.monitor import MonitorSettings
 from streamcp.core.events import SECOND, Events, Floats, Ints, epoch_to_time
 from streamcp.core.labels import UNKNOWN, UNLABELLED, LabelCodes
-from streamcp.wire.checks import Checks, as_floats, coded
+from streamcp.wire.checks import Checks, as_floats
 from streamcp.wire.grouping import GroupCodes
+from streamcp.wire.lines import Lines
 from streamcp.wire.parsing import Parser
 from streamcp.wire.probabilities import ClassReader
 from streamcp.wire.rejections import Reason, Rejection
@@ -73,16 +73,10 @@ class EventDecoder:
         self._skew = monitor.allowed_skew
 
     def decode(
-        self,
-        values: Sequence[bytes],
-        record_times_ms: Ints,
-        now: int,
-        offsets: Ints | None = None,
-        size: int | None = None,
+        self, values: Lines, record_times_ms: Ints, now: int, offsets: Ints | None = None
     ) -> Decoded:
-        """`offsets` keep events that have no timestamp in order within a millisecond, and the
-        `size` of all the values together can spare measuring each."""
-        parsed = self._parser.parse(values, size)
+        """`offsets` keep events that have no timestamp in order within a millisecond."""
+        parsed = self._parser.parse(values)
         checks, fields = Checks(self._parser, parsed), self._fields
         multi_class = self._monitor.target.prediction_sets
         count = len(parsed.rows)
@@ -121,7 +115,7 @@ class EventDecoder:
             absent = np.array([value is None for value in checks.column(fields.score)])
             checks.fail(absent, "missing_score", fields.score, "is needed")
             checks.fail(~finite, "bad_score", fields.score, "must be a finite number")
-        label = coded(checks.column(fields.label), self._labels, self._label_code).astype(np.int8)
+        label = checks.codes([fields.label], self._labels, self._label_code).astype(np.int8)
         rule = "must be 0, 1, true, false or a word in input.labels"
         checks.fail(label == UNKNOWN, "unknown_label", fields.label, rule)
         return score, label, checks.optional_numbers(fields.threshold)

@@ -29,7 +29,7 @@ class GroupCodes:
         paths = self._paths
         if not paths:
             return np.zeros(len(checks.valid), np.int32)
-        codes = coded(checks.keys(*paths), self._known, self._code_of)
+        codes = checks.codes(paths, self._known, self._code_of)
         if self._saw_non_text:
             columns = [checks.column(path) for path in paths]
             # True and 1 are one key in a dict, but two groups.

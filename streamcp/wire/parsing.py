@@ -14,10 +14,14 @@ import numpy as np
 
 from streamcp.config.monitor import MonitorSettings
 from streamcp.core.events import Ints
+from streamcp.wire.lines import NEWLINE, Lines
 from streamcp.wire.rejections import Reason, Rejection
 
 _Scalar = str | int | float | bool | None
 _ALONE = -1
+# The one bit by which a curly bracket differs from a square one.
+_CURLY = 0x20
+_UNREADABLE = (msgspec.MsgspecError, ValueError, RecursionError)
 
 
 @dataclass(frozen=True)
@@ -57,43 +61,75 @@ class Parser:
             self._leaves[fields.threshold] = _Leaf(float | None, "bad_threshold")
         self._attributes: dict[str, str] = {}
         self._event = self._struct({tuple(path.split(".")): path for path in self._leaves}, "")
-        # Thrice as fast as attrgetter. The names are our own f0, f1..., and never the user's text.
-        self._columns: dict[str, Callable[[list[Any]], list[Any]]] = {
-            path: eval(f"lambda rows: [row.{attribute} for row in rows]")
-            for path, attribute in self._attributes.items()
-        }
-        self._decode = msgspec.json.Decoder(self._event | list[self._event]).decode  # type: ignore[name-defined]
+        self._passes: dict[str, Callable[..., list[Any]]] = {}
+        self._decoder = msgspec.json.Decoder(self._event | list[self._event])  # type: ignore[name-defined]
         self._timestamp = fields.timestamp
         self._largest = monitor.limits.message_bytes
 
-    def column(self, path: str, rows: list[Any]) -> list[Any]:
-        """Each row's value at a path."""
-        return self._columns[path](rows)
+    def column(self, paths: Sequence[str], rows: list[Any]) -> list[Any]:
+        """Each row's value at one path, or its tuple of values at several."""
+        return self._pass("[({}) for row in rows]", paths)(rows)
 
-    def parse(self, values: Sequence[bytes], size: int | None = None) -> Parsed:
-        """`size`, if known, is at least that of the largest value."""
+    def looked_up(self, paths: Sequence[str], rows: list[Any], table: dict[Any, int]) -> list[int]:
+        """What a table gives for each entry of `column`."""
+        return self._pass("[table[{}] for row in rows]", paths)(rows, table)
+
+    def any_has(self, path: str, rows: list[Any]) -> bool:
+        return bool(self._pass("[1 for row in rows if {} is not None]", [path])(rows))
+
+    def _pass(self, template: str, paths: Sequence[str]) -> Callable[..., list[Any]]:
+        # Thrice as fast as attrgetter. The names are our own f0, f1..., and never the user's text.
+        source = template.format(", ".join(f"row.{self._attributes[path]}" for path in paths))
+        if source not in self._passes:
+            self._passes[source] = eval(f"lambda rows, table=None: {source}")
+        return self._passes[source]
+
+    def parse(self, values: Lines) -> Parsed:
+        return self._all_at_once(values) or self._one_by_one(values)
+
+    def _all_at_once(self, values: Lines) -> Parsed | None:
+        """One call for all the messages, or None if any of them needs attention.
+
+        JSON allows no newline inside a string, and nothing opens right after a closing bracket. So
+        if each message opens and closes with a bracket, none can run on into the next, and with as
+        many results as messages each gave exactly one.
+        """
+        text, starts, ends = np.frombuffer(values.text, np.uint8), values.starts, values.ends
+        first, last = text.take(starts), text.take(ends - 1)
+        if (padded := last == NEWLINE).any():
+            last = text.take(np.maximum(ends - 1 - padded, starts))
+        bracketed = (first | _CURLY == ord("{")) & (last | _CURLY == ord("}"))
+        if not bracketed.all() or (ends - starts).max(initial=0) > self._largest:
+            return None
+        try:
+            found = self._decoder.decode_lines(values.text)
+        except _UNREADABLE:
+            return None
+        if len(found) != len(values):
+            return None
+        return _flattened(found, np.flatnonzero(first == ord("[")).tolist(), {}, [])
+
+    def _one_by_one(self, values: Lines) -> Parsed:
         rejections: list[Rejection] = []
-        if size is None or size > self._largest:
-            values = [self._within_limit(v, i, rejections) for i, v in enumerate(values)]
+        text, spans = bytes(values.text), (values.starts.tolist(), values.ends.tolist())
+        messages = [text[start:end] for start, end in zip(*spans, strict=True)]
+        for message in np.flatnonzero(values.ends - values.starts > self._largest).tolist():
+            size, messages[message] = len(messages[message]), b"[]"
+            detail = f"{size:,} bytes, and limits.message_bytes is {self._largest:,}"
+            rejections.append(Rejection(message, _ALONE, "too_large", detail))
         found: list[Any] = []
         salvaged: dict[int, list[int]] = {}
-        remaining = map(self._decode, values)
-        while len(found) < len(values):
+        remaining = map(self._decoder.decode, messages)
+        while len(found) < len(messages):
             try:
                 found.extend(remaining)
-            except (msgspec.MsgspecError, ValueError, RecursionError):
+            except _UNREADABLE:
                 message = len(found)
-                events = self._salvage(values[message], message, rejections)
+                events = self._salvage(messages[message], message, rejections)
                 found.append(list(events.values()))
                 salvaged[message] = list(events)
-        return _flattened(found, salvaged, rejections)
-
-    def _within_limit(self, value: bytes, message: int, rejections: list[Rejection]) -> bytes:
-        if len(value) <= self._largest:
-            return value
-        detail = f"{len(value):,} bytes, and limits.message_bytes is {self._largest:,}"
-        rejections.append(Rejection(message, _ALONE, "too_large", detail))
-        return b"[]"
+        arrays = [i for i, each in enumerate(found) if type(each) is list]
+        return _flattened(found, arrays, salvaged, rejections)
 
     def _salvage(self, value: bytes, message: int, rejections: list[Rejection]) -> dict[int, Any]:
         """The readable events of a message that did not decode whole, by position."""
@@ -151,10 +187,9 @@ class Parser:
 
 
 def _flattened(
-    found: list[Any], salvaged: dict[int, list[int]], rejections: list[Rejection]
+    found: list[Any], arrays: list[int], salvaged: dict[int, list[int]], rejections: list[Rejection]
 ) -> Parsed:
-    """From a row or a list of rows for each message. `salvaged` has the positions in some."""
-    arrays = [i for i, each in enumerate(found) if type(each) is list]
+    """From a row for each message, or a list for the `arrays`. `salvaged` has positions in some."""
     if not arrays:
         return Parsed(found, np.arange(len(found)), np.full(len(found), _ALONE), rejections)
     counts = np.ones(len(found), np.int64)

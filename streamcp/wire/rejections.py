@@ -1,10 +1,11 @@
 """Input that cannot be used, and the dead letters that keep it."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal, NamedTuple
 
 from streamcp.core.events import Ints
+from streamcp.wire.lines import Lines
 
 Reason = Literal[
     "unreadable_batch",
@@ -62,7 +63,7 @@ def dead_letter(
 
 
 def dead_letters(
-    origin: Origin, values: Sequence[bytes], offsets: Ints, rejections: Iterable[Rejection]
+    origin: Origin, values: Lines, offsets: Ints, rejections: Iterable[Rejection]
 ) -> Iterator[tuple[bytes, Headers]]:
     """One for each rejected message. The events of an array share one for each reason."""
     parts: dict[int, dict[Reason, list[Rejection]]] = {}

@@ -15,6 +15,7 @@ from streamcp.errors import InputError
 from streamcp.files import messages
 from streamcp.files.reader import table_from_frame
 from streamcp.wire.decoder import EventDecoder
+from streamcp.wire.lines import Lines
 
 NOW = 1_800_000_000 * SECOND
 
@@ -45,7 +46,7 @@ def test_events_take_the_monitors_shape_and_words(read, monitor_with):
 
 def as_the_service_reads(table, monitor):
     values = [v for _, v, _ in messages.pack(table, messages.encode_events(table, monitor), 1, 500)]
-    decoded = EventDecoder(monitor).decode(values, np.zeros(len(values), np.int64), NOW)
+    decoded = EventDecoder(monitor).decode(Lines.of(values), np.zeros(len(values), np.int64), NOW)
     assert decoded.rejections == []
     return decoded.events
 

@@ -165,7 +165,7 @@ def test_a_batch_that_opens_beyond_the_limit_is_set_aside(codec, monkeypatch):
 
     [piece] = pieces_of(built([b"0" * 20_000], codec) + built([b"next"], offset=1))
 
-    assert piece.values == [b"next"]
+    assert list(piece.values) == [b"next"]
     assert [offset for offset, _ in piece.unreadable] == [0]
 
 

@@ -14,6 +14,7 @@ from streamcp.config.plans import plan_for
 from streamcp.core.engine import Engine
 from streamcp.kafka_io.membership import Member
 from streamcp.wire.decoder import EventDecoder
+from streamcp.wire.lines import Lines
 from tests.support.deployment import Deployment, await_events, stored_windows
 
 BACKLOG, PARTITIONS = 24_000, 4
@@ -97,7 +98,7 @@ def test_a_backlog_raises_no_alert_though_its_partitions_differ(deployment):
     # Read one partition after another, the same events do.
     monitor, now = MonitorSettings(**monitors["none"]), time.time_ns()
     order = np.argsort(partitions, kind="stable")
-    decoded = EventDecoder(monitor).decode([values[i] for i in order], order * 10, now)
+    decoded = EventDecoder(monitor).decode(Lines.of([values[i] for i in order]), order * 10, now)
     assert len(Engine(plan_for("m", monitor)).update(decoded.events, now).findings)
 
 

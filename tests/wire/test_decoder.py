@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from streamcp.config.monitor import MonitorSettings
 from streamcp.core.labels import NEGATIVE, OTHER_CLASS, POSITIVE, UNLABELLED
 from streamcp.wire.decoder import EventDecoder
+from streamcp.wire.lines import Lines
 from streamcp.wire.rejections import LARGEST_VALUE, Origin, dead_letters
 
 NOW_SECONDS = 1_800_000_000
@@ -33,7 +34,7 @@ def encoded(messages):
 
 def decode(*messages, using=None):
     times = np.full(len(messages), NOW_SECONDS * 1000 - 5)
-    return (using or decoder()).decode(encoded(messages), times, NOW)
+    return (using or decoder()).decode(Lines.of(encoded(messages)), times, NOW)
 
 
 def names(decoded):
@@ -231,7 +232,9 @@ def test_dead_letters_hold_what_was_rejected_and_where_it_was():
     values = encoded([b"oops", [GOOD, {"label": 0}, GOOD, {"label": 1}], huge])
     rejections = decode(*values).rejections
 
-    letters = list(dead_letters(Origin("m", "in", 3), values, np.array([10, 11, 12]), rejections))
+    letters = list(
+        dead_letters(Origin("m", "in", 3), Lines.of(values), np.array([10, 11, 12]), rejections)
+    )
 
     assert [value for value, _ in letters] == [b"oops", b'[{"label": 0}, {"label": 1}]', huge[:-1]]
     first, second, third = (dict(headers) for _, headers in letters)
@@ -272,3 +275,42 @@ def test_every_event_is_accepted_or_rejected_once_however_it_is_packed(target, a
 @given(st.lists(st.binary(max_size=20), max_size=5))
 def test_no_bytes_can_stop_the_decoder(values):
     assert len(decode(*values, GOOD).events) == 1
+
+
+def outcome(decoded):
+    events = decoded.events
+    rows = zip(events.time.tolist(), events.score.tolist(), names(decoded), strict=True)
+    return list(rows), sorted((r.message, r.position, r.reason) for r in decoded.rejections)
+
+
+WHOLE = json.dumps(GOOD).encode()
+# Messages that are no JSON alone, but would be if they were read together.
+RUNNING_ON = [
+    [WHOLE[:-1] + b', "x": [{}', b"{}]}"],
+    [WHOLE[:-1] + b', "x": "}', b'{"}'],
+    [WHOLE[:-1] + b', "x": {}', b"}"],
+    [WHOLE[:-1] + b', "x":', b"{}}"],
+    [b"[" + WHOLE, b"]"],
+    [b"[" + WHOLE + b",", WHOLE + b"]"],
+    [b""],
+    [b"\n"],
+]
+
+
+@pytest.mark.parametrize("parts", RUNNING_ON)
+@pytest.mark.parametrize("double", [WHOLE + WHOLE, WHOLE + b"\n" + WHOLE])
+def test_broken_messages_cannot_make_up_for_each_other(parts, double):
+    decoded = decode(*parts, double, GOOD)
+
+    assert len(decoded.events) == 1
+    assert [r.reason for r in decoded.rejections] == ["not_json"] * (len(parts) + 1)
+
+
+pieces = st.sampled_from([WHOLE, WHOLE, WHOLE[:-1], b'"x":', *(bytes([c]) for c in b'[]{},"\n ')])
+
+
+@given(st.lists(st.lists(pieces, max_size=4).map(b"".join), max_size=5))
+def test_messages_read_together_as_they_do_one_by_one(values):
+    rows, rejections = outcome(decode(*values))
+    # One message that is no JSON has all the others read singly.
+    assert outcome(decode(*values, b"?")) == (rows, [*rejections, (len(values), -1, "not_json")])
