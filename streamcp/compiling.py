@@ -4,7 +4,7 @@ import contextlib
 import functools
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -56,13 +56,24 @@ def entry_point(*arguments: Any) -> Callable[[Function], Callable[[], Function]]
             with global_compiler_lock:
                 if not dispatcher.overloads:
                     dispatcher._cache = _Cache(function)
-                    dispatcher.compile(arguments)
+                    with _unrolled_loops_vectorised():
+                        dispatcher.compile(arguments)
             dispatcher.disable_compile()
             return cast(Function, dispatcher)
 
         return load
 
     return decorate
+
+
+@contextlib.contextmanager
+def _unrolled_loops_vectorised() -> Iterator[None]:
+    """numba has only a global switch for this, and other code in the process may want it off."""
+    before, numba.config.SLP_VECTORIZE = numba.config.SLP_VECTORIZE, 1
+    try:
+        yield
+    finally:
+        numba.config.SLP_VECTORIZE = before
 
 
 def _pointer_to(element: Any) -> Callable[[int], Pointer]:

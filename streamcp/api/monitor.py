@@ -19,7 +19,7 @@ from streamcp.core import readings, reports
 from streamcp.core.calibration import finite_scores, label_codes
 from streamcp.core.classes import ClassProbabilities
 from streamcp.core.engine import Engine
-from streamcp.core.events import SECOND, Events, Floats, Ints
+from streamcp.core.events import SECOND, Events, Floats, Ints, ascending
 from streamcp.core.groups import POOLED, UNGROUPED
 from streamcp.core.labels import UNLABELLED, LabelCodes
 from streamcp.core.results import Incident, Threshold
@@ -113,7 +113,7 @@ class Monitor:
         if self._has_time is None and times is None:
             self._engine = Engine(plan_for(self._name, without_timestamps(self._settings)))
         # The clock is the newest time seen, so an older event is one that arrives late.
-        arrival = np.maximum(np.maximum.accumulate(events.time), self._now)
+        arrival = ascending(events.time, self._now)
         self._has_time, self._rows = times is not None, self._rows + count
         self._now = int(arrival[-1])
         decided = decide(self._engine.update, self._engine.plan, events, sets, arrival)

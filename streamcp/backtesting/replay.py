@@ -7,7 +7,7 @@ import numpy as np
 
 from streamcp.backtesting.decide import Decisions, Rule, decide
 from streamcp.backtesting.results import RowIncident
-from streamcp.backtesting.stream import Stream, order_by_group
+from streamcp.backtesting.stream import Stream
 from streamcp.core import reports
 from streamcp.core.engine import Engine, Update
 from streamcp.core.events import Events, Ints
@@ -18,7 +18,6 @@ from streamcp.core.tables import Table
 
 Advance = Callable[[int], None]
 """Told how many more rows are done."""
-_GROUPS_IN_CACHE = 100
 
 
 class EngineRule:
@@ -31,22 +30,9 @@ class EngineRule:
         self.engine = Engine(plan)
 
     def __call__(self, rows: Events, arrival: Ints) -> Update:
-        borrow = self.engine.plan.borrow
-        if len(rows.groups) > _GROUPS_IN_CACHE and not borrow:
-            return self._group_by_group(rows, arrival)
         update = self.engine.update(rows, arrival)
-        return self._lend_to_newcomers(rows, update) if self._late and borrow else update
-
-    def _group_by_group(self, rows: Events, arrival: Ints) -> Update:
-        """Groups that do not borrow are independent, so each can be taken while it is in cache."""
-        order = order_by_group(rows.group, len(rows.groups))
-        update = self.engine.update(rows.take(order), arrival[order])
-        thresholds = np.empty(len(rows))
-        thresholds[order] = update.thresholds
-        update.findings["row"] = order[update.findings["row"]]
-        return Update(
-            thresholds, update.findings[np.argsort(update.findings["row"], kind="stable")]
-        )
+        lends = self._late and self.engine.plan.borrow
+        return self._lend_to_newcomers(rows, update) if lends else update
 
     def _lend_to_newcomers(self, rows: Events, update: Update) -> Update:
         """Until a group's first label arrives the engine has not heard of it; clients then use

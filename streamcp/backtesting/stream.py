@@ -13,7 +13,7 @@ from streamcp.backtesting.decide import lead_rows
 from streamcp.config.monitor import MonitorSettings
 from streamcp.config.plans import plan_for
 from streamcp.core.classes import ClassProbabilities
-from streamcp.core.events import Events, Floats, Ints
+from streamcp.core.events import Events, Floats, Ints, order_by_group
 from streamcp.core.groups import POOLED
 from streamcp.core.labels import UNLABELLED
 from streamcp.core.plan import Plan
@@ -114,12 +114,6 @@ def stream_of(table: "Table", name: str, monitor: MonitorSettings, delay: LabelD
 def slices(count: int, size: int = 0) -> Iterator[slice]:
     size = size or BATCH_ROWS
     return (slice(start, min(start + size, count)) for start in range(0, count, size))
-
-
-def order_by_group(group: NDArray[np.int32], groups: int) -> Ints:
-    """The positions of the rows, group after group, each group's in order."""
-    # numpy has a radix sort only for integers of up to 16 bits.
-    return np.argsort(group.astype(np.min_scalar_type(groups)), kind="stable")
 
 
 def split_by_group(group: NDArray[np.int32], groups: int) -> list[Ints]:

@@ -157,9 +157,12 @@ def label_codes(labels: ArrayLike, count: int, known: LabelCodes | None = None) 
         raise InputError(f"there are {count} scores, but labels of the shape {given.shape}")
     codes = np.full(count, UNKNOWN, np.int8)
     if given.dtype.kind in "biuf":
-        codes[given == 0], codes[given == 1] = known[0], known[1]
-        codes[np.isnan(given)] = UNLABELLED
-    rest = codes == UNKNOWN
+        # Sums are many times as fast as assignments through a mask.
+        for found, code in ((given == 0, known[0]), (given == 1, known[1])):
+            codes += found.view(np.int8) * (code - UNKNOWN)
+        codes += (given != given).view(np.int8) * (UNLABELLED - UNKNOWN)
+    if not (rest := codes == UNKNOWN).any():
+        return codes
     # NaN and pandas' NA are unlabelled, as None is.
     codes[rest] = [known[None if str(v) in ("nan", "<NA>") else v] for v in given[rest].tolist()]
     if (unknown := codes == UNKNOWN).any():

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamcp.core import ranks
-from streamcp.core.events import SECOND, Events, Floats, Ints
+from streamcp.core.events import SECOND, Events, Floats, Ints, order_by_group
 from streamcp.core.groups import POOLED
 from streamcp.core.kernel import layout, traffic
 from streamcp.core.kernel.layout import HISTORY, WINDOW
@@ -23,6 +23,7 @@ from streamcp.core.tables import Table, Tables
 FINDING = np.dtype([*layout.INCIDENT.descr, ("slot", "i8"), ("time", "i8"), ("arrival", "i8")])
 _NONE = np.empty(0)
 _LONGEST = 2**61
+_GROUPS_IN_CACHE = 100
 
 
 @dataclass(frozen=True)
@@ -57,22 +58,12 @@ class Engine:
         if isinstance(now, np.ndarray) and now.shape != (count,):
             raise ValueError(f"{count} events need as many arrival times, not {now.shape}")
         slots = self._slots_of(events)
-        origin = None
         if self.plan.borrow:
-            # Each row is followed by its copy for the pool, which has slot 0.
-            slots = np.column_stack([slots, np.zeros_like(slots)]).ravel()
-            origin = np.flatnonzero(slots >= 0)
-            slots, pooled, origin = slots[origin], origin % 2 == 1, origin // 2
-            events = events.take(origin)
-            if events.threshold is not None:
-                events = replace(events, threshold=np.where(pooled, np.nan, events.threshold))
-            now = now[origin] if isinstance(now, np.ndarray) else now
-        bounds, findings = self._run(slots, events, now)
-        if origin is not None:
-            own = np.full(count, np.nan)
-            own[origin[~pooled]] = bounds[~pooled]
-            bounds, findings["row"] = own, origin[findings["row"]]
-            findings = findings[(findings["slot"] > 0) | self.owns(POOLED)]
+            bounds, findings = self._run_with_pool(slots, events, now)
+        elif len(events.groups) > _GROUPS_IN_CACHE:
+            bounds, findings = self._run_group_by_group(slots, events, now)
+        else:
+            bounds, findings = self._run(slots, events, now)
         return Update(self.plan.thresholds(bounds), findings)
 
     def tick(self, now: int, *, early: bool = False) -> None:
@@ -164,6 +155,33 @@ class Engine:
                 slots[codes] = [self.tables.slots[events.groups[code]] for code in codes]
         return slots.take(events.group)
 
+    def _run_with_pool(
+        self, slots: NDArray[np.int32], events: Events, now: int | Ints
+    ) -> tuple[Floats, Table]:
+        """Each row is followed by its copy for the pool, which has slot 0."""
+        own = np.full(len(slots), np.nan)
+        slots = np.column_stack([slots, np.zeros_like(slots)]).ravel()
+        origin = np.flatnonzero(slots >= 0)
+        slots, pooled, origin = slots[origin], origin % 2 == 1, origin // 2
+        events = events.take(origin)
+        if events.threshold is not None:
+            events = replace(events, threshold=np.where(pooled, np.nan, events.threshold))
+        bounds, findings = self._run(slots, events, _arrivals(now, origin))
+        own[origin[~pooled]] = bounds[~pooled]
+        findings["row"] = origin[findings["row"]]
+        return own, findings[(findings["slot"] > 0) | self.owns(POOLED)]
+
+    def _run_group_by_group(
+        self, slots: NDArray[np.int32], events: Events, now: int | Ints
+    ) -> tuple[Floats, Table]:
+        """Groups that do not borrow are independent, so each can be taken while it is in cache."""
+        order = order_by_group(slots, len(self.tables.names))
+        bounds, findings = self._run(slots.take(order), events.take(order), _arrivals(now, order))
+        restored = np.empty_like(bounds)
+        restored[order] = bounds
+        findings["row"] = order[findings["row"]]
+        return restored, findings[np.argsort(findings["row"], kind="stable")]
+
     def _run(
         self, slots: NDArray[np.int32], events: Events, now: int | Ints
     ) -> tuple[Floats, Table]:
@@ -196,6 +214,10 @@ class Engine:
                 part["arrival"] = arrivals[rows if simulated else 0]
                 parts.append(part)
         return bounds, np.concatenate(parts) if len(parts) > 1 else parts[0]
+
+
+def _arrivals(now: int | Ints, rows: Ints) -> int | Ints:
+    return now.take(rows) if isinstance(now, np.ndarray) else now
 
 
 def _column(values: NDArray[Any], dtype: type) -> NDArray[Any]:

@@ -73,6 +73,19 @@ def concatenate(parts: Sequence[Events]) -> Events:
     return Events(groups=groups, group=np.concatenate(codes), **joined)
 
 
+def order_by_group(group: NDArray[np.int32], groups: int) -> Ints:
+    """The positions of the rows, group after group, each group's in order."""
+    # numpy has a radix sort only for integers of up to 16 bits.
+    return np.argsort(group.astype(np.min_scalar_type(groups)), kind="stable")
+
+
+def ascending(times: Ints, least: int) -> Ints:
+    """The latest time so far, for each of some times. They are usually in order already."""
+    if times[0] >= least and (times[1:] >= times[:-1]).all():
+        return times
+    return np.maximum(np.maximum.accumulate(times), least)
+
+
 def epoch_to_time(epoch: Floats) -> Ints:
     """Epoch seconds or milliseconds as a time, to the microsecond.
 

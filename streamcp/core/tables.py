@@ -1,6 +1,7 @@
 """The memory of an engine: a row per group in each table, and buffers that grow as they fill."""
 
 import hashlib
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from streamcp.core.events import Floats, Ints
 from streamcp.core.kernel import top
 from streamcp.core.kernel.bias import BIAS
-from streamcp.core.kernel.drift import WATCHER
+from streamcp.core.kernel.drift import CACHE_LINE, WATCHER
 from streamcp.core.kernel.layout import AFTER_TIME, BEFORE_TIME, GROUP, HISTORY, WINDOW
 from streamcp.core.kernel.series import SERIES
 
@@ -29,7 +30,7 @@ class Tables:
         self.slots: dict[str, int] = {}
         self.groups: Table = np.zeros(1, GROUP)
         self.series: Table = np.zeros((1, 2), SERIES)
-        self.watchers: Table = np.zeros((1, 2), WATCHER)
+        self.watchers: Table = _aligned_zeros((1, 2), WATCHER)
         self.biases: Table = np.zeros(1, BIAS)
         # The kernel knows these arrays only by address, so they are kept alive here.
         self._buffers: list[list[Any]] = []
@@ -68,7 +69,7 @@ class Tables:
         # The slack is what makes sliding cheap: a buffer is moved down once per eighth of it.
         wanted = np.minimum(series["count"] + incoming, limit + 1) * 9 // 8 + 2
         for slot in np.flatnonzero((wanted > series["capacity"]) & (incoming > 0)).tolist():
-            capacity = min(max(2 * int(wanted[slot]), 32), (limit + 1) * 9 // 8 + 2)
+            capacity = min(max(3 * int(wanted[slot]), 32), (limit + 1) * 9 // 8 + 2)
             self.store(slot, column, *self.read(slot, column), capacity, alpha)
 
     def read(self, slot: int, column: int) -> tuple[Ints, Floats]:
@@ -95,8 +96,13 @@ class Tables:
     def _move(self, slots: Ints, rows: int) -> None:
         for name in ("groups", "series", "watchers", "biases"):
             old = getattr(self, name)
-            new = np.zeros((rows, *old.shape[1:]), old.dtype)
+            new = _aligned_zeros((rows, *old.shape[1:]), old.dtype)
             # As bytes, which numpy copies many times faster than records.
             as_bytes = [table.view(np.uint8).reshape(len(table), -1) for table in (old, new)]
             as_bytes[1][: len(slots)] = as_bytes[0][slots]
             setattr(self, name, new)
+
+
+def _aligned_zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Table:
+    memory = np.zeros(math.prod(shape) * dtype.itemsize + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory.data, -memory.ctypes.data % CACHE_LINE)

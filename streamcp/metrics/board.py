@@ -30,6 +30,8 @@ _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.1, 2.0
 class Board:
     def __init__(self, settings: Settings, plans: Mapping[str, Plan]) -> None:
         self.not_ready_because: str | None = "connecting to Kafka"
+        self.outdated = False
+        """The engines have changed since they were shown."""
         self._limits = {name: m.limits.exported_groups for name, m in settings.monitors.items()}
         self._registry = CollectorRegistry()
         ProcessCollector(registry=self._registry)
@@ -114,10 +116,11 @@ class Board:
     ) -> None:
         """Post the engines, each with a number that changes when it does, unless it is too soon."""
         started = time.monotonic()
+        self.outdated = at_once or list(engines) != self._shown
         if started < self._next_showing and not at_once:
             return
-        if at_once or list(engines) != self._shown:
-            self._shown = list(engines)
+        if self.outdated:
+            self._shown, self.outdated = list(engines), False
             self._show_groups([engine for engine, _ in engines])
         self._metric["waiting_samples"].set(waiting)
         lag, now_lagging = self._metric["consumer_lag_records"], dict(lags)

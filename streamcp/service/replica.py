@@ -41,6 +41,10 @@ class Replica:
         """The shards that may commit nothing until they commit a snapshot."""
         return [n for n, held in self.held.items() if self._snapshots and held.shard.must_snapshot]
 
+    @property
+    def waiting_rows(self) -> int:
+        return sum(held.shard.waiting_rows for held in self.held.values())
+
     def snapshots_due(self) -> list[Held]:
         """Some that cannot wait, or else one, so that no step takes long."""
         if urgent := [self.held[n] for n in self.unsaved]:
@@ -76,7 +80,7 @@ class Replica:
         """Bring /metrics up to date. Call it only when nothing is uncommitted."""
         shards = [held.shard for held in self.held.values()]
         engines = [(m.engine, shard.revision) for shard in shards for m in shard.active.values()]
-        self.board.show(engines, lags, sum(shard.waiting_rows for shard in shards), at_once)
+        self.board.show(engines, lags, self.waiting_rows, at_once)
 
     def now_ready(self, inputs: int) -> None:
         self.show((), at_once=True)

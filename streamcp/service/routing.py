@@ -8,6 +8,7 @@ import numpy as np
 
 from streamcp.config.monitor import MonitorSettings
 from streamcp.core import merge
+from streamcp.core.events import ascending
 from streamcp.core.plan import Plan
 from streamcp.kafka_io.batches import LARGEST_BATCH, Piece
 from streamcp.wire import rejections, samples
@@ -52,7 +53,7 @@ class Router:
         if not len(homes):
             return newest, 0
         # A clock that runs ahead must not hold back the rows that follow it.
-        key = np.maximum.accumulate(np.clip(decoded.clock, newest, max(now, newest)))
+        key = ascending(np.minimum(decoded.clock, now), newest)
         self._parts.append(
             merge.Keyed(decoded.events, key, np.full(len(key), partition, np.uint16))
         )

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 # A transaction costs some milliseconds whatever it holds, so a step gathers work for a while.
 _SHORTEST_STEP, _LONGEST_STEP, _IDLE_STEP = 0.05, 0.3, 1.0
-_COMMIT_SECONDS = 60.0
+_COMMIT_SECONDS, _FETCH_WAIT = 60.0, 0.02
 # The second stage goes first: the input waits while any shard is this many offsets behind.
 _SHARD_BACKLOG = 48
 # A smaller fetch that stops short of the end has met an open transaction.
@@ -43,6 +43,7 @@ class Session:
         self._unapplied: list[Fetch] = []
         self._backlogged: set[TopicPartition] = set()
         """Input partitions that had more to give than their last fetch could carry."""
+        self._had_backlog = False
         self._removals = 0
 
     def run(self) -> None:
@@ -57,7 +58,7 @@ class Session:
                 self._commit()
                 if cluster.check():
                     self._replica.board.progressed()
-                self._replica.show(self._lags())
+                self._replica.show(self._lags(), at_once=self._backlog_has_ended())
 
     def _join(self) -> None:
         replica, cluster = self._replica, self._cluster
@@ -82,7 +83,8 @@ class Session:
         started = time.monotonic()
         settling = any(pacer.settling for pacer in self._intake.pacers.values())
         took_rows = any(held.shard.took_rows for held in self._replica.held.values())
-        soon = settling or took_rows or self._unapplied or self._positions() != self._committed
+        unfinished = self._unapplied or self._positions() != self._committed
+        soon = settling or took_rows or unfinished or self._replica.board.outdated
         until_tick = (self._ticker.next_due - time.time_ns()) / SECOND + 0.001
         wait_until = started + min(_SHORTEST_STEP if soon else _IDLE_STEP, until_tick)
         end = started + max(until_tick, _SHORTEST_STEP)
@@ -120,6 +122,7 @@ class Session:
                 self._backlogged.discard(fetch.topic_partition)
                 if left and fetch.bytes_read >= _FULL_FETCH:
                     self._backlogged.add(fetch.topic_partition)
+                    self._had_backlog = True
         self._listen(time.time_ns())
         return bool(fetches)
 
@@ -183,13 +186,20 @@ class Session:
 
         def read_on() -> bool:
             # For the next step. Shards are left alone, so that they show only what is committed.
-            return hurry and time.monotonic() < until and self._take_input(0)
+            return hurry and time.monotonic() < until and self._take_input(_FETCH_WAIT)
 
         cluster.patiently(work, "commit", _COMMIT_SECONDS, urgent=True, meanwhile=read_on)
         self._committed = positions
         for number in step.snapshots:
             _, held[number].pointer = step.offsets[self._log_of(number)]
         cluster.trim({p: positions[p] for p in map(self._log_of, step.snapshots)})
+
+    def _backlog_has_ended(self) -> bool:
+        """True once, when the engines have taken in the last of a backlog."""
+        if self._backlogged or self._intake.unread or self._replica.waiting_rows:
+            return False
+        ended, self._had_backlog = self._had_backlog, False
+        return ended
 
     def _note_caught_up(self) -> None:
         # What is known of a paused partition's end is out of date.

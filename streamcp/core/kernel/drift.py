@@ -15,9 +15,10 @@ from streamcp.core.kernel import bag, bets
 from streamcp.core.kernel.bets import BETS, CELLS, LOG_PAY, NORMAL_SCORE, PAY, TAIL_CELLS, WEIGHT
 from streamcp.core.kernel.series import elapsed
 
+CACHE_LINE = 64
 _TRAIL = 1024
 _CLOCKED = 32
-WATCHER = np.dtype(
+_FIELDS = np.dtype(
     [
         ("wealth", "f8", (BETS,)),
         *bag.FIELDS,
@@ -32,6 +33,14 @@ WATCHER = np.dtype(
         ("trail_times", "i8", (_TRAIL // _CLOCKED,)),
         ("trail", "u1", (_TRAIL,)),  # The latest cells, to say what changed and when.
     ]
+)
+# Padded, so that no vector of a watcher straddles two cache lines.
+WATCHER = np.dtype(
+    {
+        "names": _FIELDS.names,
+        "formats": [_FIELDS[name] for name in _FIELDS.names or ()],
+        "itemsize": -(-_FIELDS.itemsize // CACHE_LINE) * CACHE_LINE,
+    }
 )
 _SPREAD_OVER = 16.0
 _LARGEST_STAKE = 1e-3
@@ -61,13 +70,19 @@ def stake(spent: float, false_alert_rate: float) -> float:
 
 
 @inlined
-def watch(watcher: Record, time: int, value: float, staked: float) -> bool:
-    """Take in a value, and say whether it raises an alert."""
+def place(watcher: Record, time: int, value: float) -> int:
+    """Take in a value, and return the cell of its rank."""
     cell = bets.cell_of(bag.rank(watcher, value))
     step = watcher.seen % _TRAIL
     watcher.trail[step] = cell
     watcher.trail_times[step // _CLOCKED] = time
     watcher.seen += 1
+    return cell
+
+
+@inlined
+def settle(watcher: Record, cell: int, staked: float) -> bool:
+    """Pay the bets on the value last placed, and say whether they raise an alert."""
     wealth = watcher.wealth
     high = False
     for bet in range(BETS):

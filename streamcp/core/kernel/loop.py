@@ -66,11 +66,12 @@ def take_rows(
     plan = plans[0]
     lender = groups[0]
     found = start - start  # Not a literal, for which numba would compile its callees again.
-    for row in range(start, len(slots)):
+    # Unsigned indexes spare the check for negative ones.
+    for row in range(types.uint64(start), types.uint64(len(slots))):
         if found + _MOST_INCIDENTS_PER_ROW > len(incidents):
-            return row, found
-        slot, time, label = slots[row], times[row], labels[row]
-        now = arrivals[row if simulated else 0]
+            return types.int64(row), found
+        slot, time, label = types.uint32(slots[row]), times[row], labels[row]
+        now = arrivals[row] if simulated else arrivals[0]
         group = groups[slot]
         window, history = series[slot, layout.WINDOW], series[slot, layout.HISTORY]
         if label >= TICK:
@@ -108,7 +109,7 @@ def take_rows(
         judged_under[row] = bound
         value = plan.sign * scores[row]
         known, exceeds = not math.isnan(bound), value > bound
-        kind = label ^ plan.recall if label <= OPPOSITE else label
+        kind = (label ^ plan.recall if label <= OPPOSITE else label) & 3
         group.seen[kind] += 1
 
         probability = probabilities[row] if len(probabilities) else math.nan
@@ -133,13 +134,7 @@ def take_rows(
         if kind == UNLABELLED or (kind == SAMPLE and kept and not group.biased):
             watcher = watchers[slot, kind // UNLABELLED]
             spent = drift.spend_time(watcher, time, min(plan.drift_rate, plan.breach_rate))
-            staked = drift.stake(spent, plan.drift_rate)
-            if plan.watch and drift.watch(watcher, time, value, staked):
-                drift.explain(watcher, incidents[found])
-                found = _report(incidents, found, row, layout.DRIFT + kind // UNLABELLED, group)
-                watcher.alerts += 1
-                watcher.alerted_at = now
-                drift.restart(watcher)
+            cell = drift.place(watcher, time, value) if plan.watch else 0
             if kind == SAMPLE:
                 if known and group.depth and not group.suspected:
                     # A late error that today's bound would not make is already dealt with.
@@ -154,6 +149,13 @@ def take_rows(
                     breach.restart(group)
                 admit(group, window, plan, time, value)
                 group.replayed |= replay
+            # Last, so that the processor has other work while it waits for the cell.
+            if plan.watch and drift.settle(watcher, cell, drift.stake(spent, plan.drift_rate)):
+                drift.explain(watcher, incidents[found])
+                found = _report(incidents, found, row, layout.DRIFT + kind // UNLABELLED, group)
+                watcher.alerts += 1
+                watcher.alerted_at = now
+                drift.restart(watcher)
 
         # Hold the bound while labels are biased.
         if plan.checks_bias:
