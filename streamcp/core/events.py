@@ -54,15 +54,15 @@ def concatenate(parts: Sequence[Events]) -> Events:
     """The parts' rows in order, under one list of groups."""
     if len(parts) == 1:
         return parts[0]
-    if all(part.groups is parts[0].groups for part in parts):
-        groups, codes = parts[0].groups, [part.group for part in parts]
-    else:
+    lists = {id(part.groups): part.groups for part in parts}
+    groups, codes = parts[0].groups, [part.group for part in parts]
+    if len(lists) > 1:
         index: dict[str, int] = {}
-        codes = [
-            np.array([index.setdefault(g, len(index)) for g in part.groups], np.int32)[part.group]
-            for part in parts
-        ]
-        groups = list(index)
+        recoded = {
+            key: np.array([index.setdefault(name, len(index)) for name in names], np.int32)
+            for key, names in lists.items()
+        }
+        groups, codes = list(index), [recoded[id(part.groups)].take(part.group) for part in parts]
     columns = [part.columns() for part in parts]
     joined = {
         name: np.concatenate(

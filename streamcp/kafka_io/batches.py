@@ -5,11 +5,10 @@ minor version is pinned. Only committed records are given.
 """
 
 import struct
+import threading
 import zlib
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import starmap
 from typing import Any
 
 import lz4.frame
@@ -31,9 +30,7 @@ _LENGTH_ENDS, _CHECKED_FROM = 12, 21
 _CODEC, _APPEND_TIME, _TRANSACTIONAL, _CONTROL = 7, 8, 16, 32
 _SMALLEST_RECORD = 7
 # Small enough that a piece of nothing but dead letters takes about a second.
-_PIECE_RECORDS, _PIECE_BYTES = 8192, 4 * 2**20
-# One thread, as a zstd decompressor cannot be shared.
-_OPENER = ThreadPoolExecutor(1, "streamcp-opener")
+_PIECE_RECORDS, _PIECE_BYTES = 8192, 2**20
 
 
 @dataclass(frozen=True)
@@ -92,19 +89,13 @@ class Fetch:
 
     def pieces(self) -> Iterator[Piece]:
         """The messages, opened a few at a time so that memory does not depend on compression."""
-        opened = self._opened()
-        if any(batch[4] for batch in self._batches):
-            opened = _ahead(opened, _OPENER.submit(next, opened))
-        return starmap(self._piece, opened)
-
-    def _opened(self) -> Iterator[tuple[Any, ...]]:
         bodies: list[Any] = []
         batches: list[tuple[int, int, int, int, int]] = []
         unreadable: list[tuple[int, bytes]] = []
         records = size = 0
         for offset, count, base_time, append_time, codec_id, stored in self._batches:
             if records >= _PIECE_RECORDS or size >= _PIECE_BYTES:
-                yield bodies, batches, unreadable, offset
+                yield self._piece(bodies, batches, unreadable, offset)
                 bodies, batches, unreadable, records, size = [], [], [], 0, 0
             body = _decompress(codec_id, stored) if codec_id else stored
             if body is None or not 0 <= count * _SMALLEST_RECORD <= len(body):
@@ -114,7 +105,7 @@ class Fetch:
             batches.append((offset, count, base_time, append_time, len(body)))
             records += count
             size += len(body)
-        yield bodies, batches, unreadable, self.next_fetch_offset
+        yield self._piece(bodies, batches, unreadable, self.next_fetch_offset)
 
     def _find_committed(self, data: memoryview) -> None:
         aborted, aborting = self._aborted[::-1], set()
@@ -171,19 +162,12 @@ class Fetch:
             if count >= 0:
                 break
             unreadable.append((batches.pop(written)[0], bytes(bodies.pop(written))))
-        values = Lines(text.data[:written], marks[END, :count])
+        values = Lines(text[:written], marks[END, :count])
         return Piece(values, marks[OFFSET, :count], marks[TIME, :count], unreadable, next_offset)
 
 
-def _ahead(pieces: Iterator[Any], coming: Future[Any]) -> Iterator[Any]:
-    """Codecs release the GIL, so the next piece is opened while this one is decoded."""
-    while piece := coming.result():
-        coming = _OPENER.submit(next, pieces, None)
-        yield piece
-
-
 def _unzstd(stored: memoryview) -> bytes:
-    with _ZSTD.stream_reader(stored, read_across_frames=True) as reader:
+    with _zstd.decompressor.stream_reader(stored, read_across_frames=True) as reader:
         parts, size = [], 0
         while size <= LARGEST_BATCH and (part := reader.read(_PIECE_BYTES)):
             parts.append(part)
@@ -191,7 +175,14 @@ def _unzstd(stored: memoryview) -> bytes:
     return b"".join(parts)
 
 
-_ZSTD = zstandard.ZstdDecompressor()
+class _Zstd(threading.local):
+    """A decompressor is slow to make, and cannot be shared."""
+
+    def __init__(self) -> None:
+        self.decompressor = zstandard.ZstdDecompressor()
+
+
+_zstd = _Zstd()
 _DECOMPRESSORS: dict[int, Callable[[memoryview], bytes]] = {
     1: lambda stored: zlib.decompressobj(31).decompress(stored, LARGEST_BATCH + 1),
     # Snappy expands by about twenty times at most, so it needs no bound.

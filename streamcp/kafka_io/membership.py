@@ -95,6 +95,11 @@ class Member:
         found = self._coordinator.fetch_committed_offsets(list(partitions), _LONGEST_WAIT_MS)
         return {partition: at for partition, at in found.items() if at.offset >= 0}
 
+    @property
+    def has_fetched(self) -> bool:
+        """Whether a response is waiting for `poll`."""
+        return bool(self.consumer._fetcher._completed_fetches)
+
     def poll(self, seconds: float) -> list[Fetch]:
         polled = self.consumer.poll(timeout_ms=max(0, round(1000 * seconds)))
         # The library asks for more only if it did not have to wait for this.

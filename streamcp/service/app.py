@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from http import HTTPStatus
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
@@ -14,6 +14,7 @@ from streamcp.kafka_io.failures import explained, retry_seconds
 from streamcp.kafka_io.follower import ThresholdFollower
 from streamcp.kafka_io.transactions import was_fenced
 from streamcp.service.cluster import Cluster, Stopping
+from streamcp.service.helper import Helper
 from streamcp.service.peers import Identity
 from streamcp.service.replica import Replica
 from streamcp.service.session import Session
@@ -92,7 +93,8 @@ class Service:
                     stack.callback(replica.board.not_ready, "reconnecting")
                     replica.board.connected()
                     self._follow(cluster)
-                    Session(replica, cluster).run()
+                    helper = stack.enter_context(closing(Helper(self._settings.monitors)))
+                    Session(replica, cluster, helper).run()
             except StreamcpError as error:
                 # Once it has worked, even a refused login may be a passing fault of the cluster.
                 if not isinstance(error, BrokerError) and not replica.has_been_ready:

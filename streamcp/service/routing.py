@@ -16,6 +16,8 @@ from streamcp.wire.decoder import Decoded, EventDecoder
 from streamcp.wire.rejections import Headers, Origin, Reason
 
 _REFUSED, _UNSEEN = -1, -2
+# Our decoder's and the helper's.
+_LISTS_OF_GROUPS = 2
 
 
 @dataclass
@@ -33,22 +35,23 @@ class Router:
 
     def __init__(self, plan: Plan, monitor: MonitorSettings, shards: int, groups: set[str]) -> None:
         self.plan, self.topic = plan, monitor.input.topic
-        self._decoder = EventDecoder(monitor)
+        self.decoder = EventDecoder(monitor)
         self._shards, self._groups, self._limit = shards, groups, monitor.limits.groups
-        self._names: Sequence[str] = ()
-        self._homes = np.empty(0, np.int16)
+        self._homes: dict[int, tuple[Sequence[str], np.ndarray]] = {}
+        """By the identity of a list of groups, that list and the shard of each."""
         self._parts: list[merge.Keyed] = []
         self._part_homes: list[np.ndarray] = []
         self._tally = Tally()
 
-    def take(self, piece: Piece, partition: int, newest: int, now: int) -> tuple[int, int]:
-        """Returns the partition's newest key after these messages, and their rows."""
-        decoded = self._decoder.decode(piece.values, piece.times_ms, now, piece.offsets)
+    def take(
+        self, decoded: Decoded, piece: Piece, partition: int, newest: int, now: int
+    ) -> tuple[int, int]:
+        """Returns the partition's newest key after a piece's messages, and their rows."""
         homes = self._homes_of(decoded)
         if (refused := homes == _REFUSED).any():
             detail = f"the monitor has reached limits.groups, {self._limit:,}"
             decoded = decoded.refuse(refused, "too_many_groups", detail)
-            homes = self._homes.take(decoded.events.group)
+            homes = self._homes_of(decoded)
         self._count(decoded, piece, Origin(self.plan.monitor, self.topic, partition))
         if not len(homes):
             return newest, 0
@@ -85,19 +88,21 @@ class Router:
 
     def forget_admissions(self) -> None:
         """After a group has gone: it must be admitted again, and another may take its place."""
-        self._homes[:] = _UNSEEN
+        self._homes.clear()
 
     def _homes_of(self, decoded: Decoded) -> np.ndarray:
         events = decoded.events
-        if events.groups is not self._names:
-            self._names, self._homes = events.groups, self._homes[:0]
-        if new := len(events.groups) - len(self._homes):
-            self._homes = np.concatenate([self._homes, np.full(new, _UNSEEN, np.int16)])
-        homes = self._homes.take(events.group)
+        _, table = self._homes.pop(id(events.groups), ((), np.empty(0, np.int16)))
+        if new := len(events.groups) - len(table):
+            table = np.concatenate([table, np.full(new, _UNSEEN, np.int16)])
+        if len(self._homes) == _LISTS_OF_GROUPS:
+            del self._homes[next(iter(self._homes))]
+        self._homes[id(events.groups)] = events.groups, table
+        homes = table.take(events.group)
         if (unseen := homes == _UNSEEN).any():
             for code in dict.fromkeys(events.group[unseen].tolist()):
-                self._homes[code] = self._admit(events.groups[code])
-            homes = self._homes.take(events.group)
+                table[code] = self._admit(events.groups[code])
+            homes = table.take(events.group)
         return homes
 
     def _admit(self, group: str) -> int:

@@ -14,6 +14,7 @@ from streamcp.kafka_io.batches import Fetch
 from streamcp.kafka_io.membership import Rebalancing
 from streamcp.service.cluster import Cluster
 from streamcp.service.commits import Step, commit
+from streamcp.service.helper import Helper
 from streamcp.service.intake import Intake
 from streamcp.service.replica import Replica
 from streamcp.service.takeover import take_over
@@ -24,6 +25,8 @@ log = logging.getLogger(__name__)
 
 # A transaction costs some milliseconds whatever it holds, so a step gathers work for a while.
 _SHORTEST_STEP, _LONGEST_STEP, _IDLE_STEP = 0.05, 0.3, 1.0
+# A step's rows are copied several times over, which is most of a replica's memory in a backlog.
+_STEP_ROWS = 300_000
 _COMMIT_SECONDS, _FETCH_WAIT = 60.0, 0.02
 # The second stage goes first: the input waits while any shard is this many offsets behind.
 _SHARD_BACKLOG = 48
@@ -32,10 +35,11 @@ _FULL_FETCH = 2**18
 
 
 class Session:
-    def __init__(self, replica: Replica, cluster: Cluster) -> None:
+    def __init__(self, replica: Replica, cluster: Cluster, helper: Helper) -> None:
         self._replica, self._cluster, self._member = replica, cluster, cluster.member
+        self._helper = helper
         self._samples = replica.settings.topic("samples")
-        self._intake = Intake([], [], cluster.shards)
+        self._intake = Intake([], [], cluster.shards, helper)
         self._ticker = Ticker(time.time_ns())
         self._committed: dict[TopicPartition, int] = {}
         # Transaction markers take up offsets too, so this runs ahead of a shard's own offset.
@@ -65,7 +69,7 @@ class Session:
         replica.board.not_ready("joining the consumer group")
         assigned = cluster.join()
         replica.board.not_ready("restoring state")
-        self._intake = take_over(replica, cluster, assigned)
+        self._intake = take_over(replica, cluster, assigned, self._helper)
         self._ticker = Ticker(time.time_ns())
         self._committed, self._unapplied, self._backlogged = {}, [], set()
         self._fetched_to = {self._log_of(n): h.shard.next_offset for n, h in replica.held.items()}
@@ -100,12 +104,22 @@ class Session:
 
     def _take_input(self, seconds: float) -> bool:
         """Read a piece of the input, or else fetch, waiting that long. False if nothing came."""
+        if self._intake.rows >= _STEP_ROWS:
+            return False
         lags = (self._member.lag(*at) or 0 for at in self._fetched_to.items())
-        backlog = max(lags, default=0) > _SHARD_BACKLOG
-        if not backlog and self._intake.read_a_piece(time.time_ns()):
-            return True
-        busy = set(self._intake.lanes) if backlog else self._intake.unread
-        self._member.pause_only(busy | self._cluster.held_back)
+        if max(lags, default=0) > _SHARD_BACKLOG:
+            return self._fetch(seconds, set(self._intake.lanes))
+        if self._backlogged:
+            # Fetch and decode ahead, so that neither process waits.
+            if self._member.has_fetched and self._backlogged - self._intake.stocked:
+                self._fetch(0, self._intake.stocked)
+            self._intake.share_out(time.time_ns())
+        return self._intake.read_a_piece(time.time_ns()) or self._fetch(
+            seconds, self._intake.stocked
+        )
+
+    def _fetch(self, seconds: float, paused: set[TopicPartition]) -> bool:
+        self._member.pause_only(paused | self._cluster.held_back)
         try:
             fetches = self._member.poll(seconds)
         except Rebalancing:
@@ -151,7 +165,7 @@ class Session:
         step = Step(replica.settings, self._cluster.threshold_partition)
         self._note_caught_up()
         entries = self._intake.entries(now)
-        tallies = {router.plan.monitor: router.tally() for router in self._intake.routers}
+        tallies = {name: router.tally() for name, router in self._intake.routers.items()}
         reading = any(tally.accepted for tally in tallies.values())
         catching_up = reading and bool(self._backlogged)
         shards = [held.shard for held in replica.held.values()]
@@ -224,7 +238,7 @@ class Session:
     def _note_removals(self) -> None:
         if self._removals != (removals := self._replica.directory.removals):
             self._removals = removals
-            for router in self._intake.routers:
+            for router in self._intake.routers.values():
                 router.forget_admissions()
 
     def _step_over_gaps(self, offsets: dict[TopicPartition, int]) -> None:

@@ -7,6 +7,7 @@ from kafka import OffsetAndMetadata, TopicPartition
 from kafka.admin import OffsetSpec
 
 from streamcp.service.cluster import Cluster
+from streamcp.service.helper import Helper
 from streamcp.service.intake import Intake
 from streamcp.service.pacing import Pacer
 from streamcp.service.replica import Replica
@@ -19,7 +20,9 @@ log = logging.getLogger(__name__)
 _OFFSETS_SECONDS = 120.0
 
 
-def take_over(replica: Replica, cluster: Cluster, assigned: set[TopicPartition]) -> Intake:
+def take_over(
+    replica: Replica, cluster: Cluster, assigned: set[TopicPartition], helper: Helper
+) -> Intake:
     settings = replica.settings
     committed = cluster.patiently(
         lambda: cluster.member.committed(assigned), "read the offsets", _OFFSETS_SECONDS
@@ -64,7 +67,7 @@ def take_over(replica: Replica, cluster: Cluster, assigned: set[TopicPartition])
         Router(replica.plans[name], monitor, cluster.shards, replica.directory.groups[name])
         for name, monitor in settings.monitors.items()
     ]
-    return Intake(pacers, routers, cluster.shards)
+    return Intake(pacers, routers, cluster.shards, helper)
 
 
 def _restore(replica: Replica, store: Store, wanted: dict[int, OffsetAndMetadata | None]) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamcp.core.events import Ints
 
@@ -20,14 +21,14 @@ class Lines:
     (3, b'c\\n', [b'ab', b'', b'c\\n'])
     """
 
-    text: memoryview
+    text: NDArray[np.uint8]
     ends: Ints
     """Where the newline after each value is."""
 
     @classmethod
     def of(cls, values: Sequence[bytes]) -> "Lines":
         ends = np.cumsum([len(value) + 1 for value in values], dtype=np.int64) - 1
-        return cls(memoryview(b"\n".join([*values, b""])), ends)
+        return cls(np.frombuffer(b"\n".join([*values, b""]), np.uint8), ends)
 
     @cached_property
     def starts(self) -> Ints:
@@ -37,7 +38,7 @@ class Lines:
         return len(self.ends)
 
     def __getitem__(self, index: int) -> bytes:
-        return bytes(self.text[self.starts[index] : self.ends[index]])
+        return self.text[self.starts[index] : self.ends[index]].tobytes()
 
     def __iter__(self) -> Iterator[bytes]:
         return map(self.__getitem__, range(len(self)))

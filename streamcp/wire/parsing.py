@@ -94,7 +94,7 @@ class Parser:
         if each message opens and closes with a bracket, none can run on into the next, and with as
         many results as messages each gave exactly one.
         """
-        text, starts, ends = np.frombuffer(values.text, np.uint8), values.starts, values.ends
+        text, starts, ends = values.text, values.starts, values.ends
         first, last = text.take(starts), text.take(ends - 1)
         if (padded := last == NEWLINE).any():
             last = text.take(np.maximum(ends - 1 - padded, starts))
@@ -102,7 +102,7 @@ class Parser:
         if not bracketed.all() or (ends - starts).max(initial=0) > self._largest:
             return None
         try:
-            found = self._decoder.decode_lines(values.text)
+            found = self._decoder.decode_lines(text.data)
         except _UNREADABLE:
             return None
         if len(found) != len(values):
@@ -111,7 +111,7 @@ class Parser:
 
     def _one_by_one(self, values: Lines) -> Parsed:
         rejections: list[Rejection] = []
-        text, spans = bytes(values.text), (values.starts.tolist(), values.ends.tolist())
+        text, spans = values.text.tobytes(), (values.starts.tolist(), values.ends.tolist())
         messages = [text[start:end] for start, end in zip(*spans, strict=True)]
         for message in np.flatnonzero(values.ends - values.starts > self._largest).tolist():
             size, messages[message] = len(messages[message]), b"[]"

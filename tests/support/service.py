@@ -1,5 +1,6 @@
 """`streamcp run` as a subprocess, watched through its HTTP port and its log."""
 
+import contextlib
 import os
 import shutil
 import subprocess
@@ -122,3 +123,13 @@ class Service:
 
     def _series(self, name, labels):
         return [s for s in self.metrics() if s.name == name and labels.items() <= s.labels.items()]
+
+
+def children(pid):
+    """The ids of a process's children, from Linux's /proc."""
+    found = []
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            if int(stat.read_text().rpartition(")")[2].split()[1]) == pid:
+                found.append(int(stat.parent.name))
+    return found
