@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import importlib
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -89,6 +90,7 @@ def _read_while_engine_loads(source: str, monitor: MonitorSettings) -> "Table":
 
         # A first load compiles, and the error for a small bad file should not wait for that.
         if not reading.done():
+            importlib.import_module("streamcp.backtesting.comparison")
             take_rows()
         return reading.result()
 

@@ -14,6 +14,7 @@ from streamcp.errors import InputError
 
 Ratio = float | str | Fraction
 _CLOSEST_TO_EDGE = 1e-12
+_SLICE_ROWS = 1 << 16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,11 +77,10 @@ def calibrate(
     sample = finite_scores(scores)
     if sample.ndim != 1:
         raise InputError(f"scores must be one column; these have the shape {sample.shape}")
+    counted = np.ones(len(sample), np.bool_)
     if labels is not None:
-        sample = sample[
-            label_codes(labels, len(sample)) == (NEGATIVE if recall is None else POSITIVE)
-        ]
-    n = len(sample)
+        counted = label_codes(labels, len(sample)) == (NEGATIVE if recall is None else POSITIVE)
+    n = int(np.count_nonzero(counted))
     depth = ranks.depth(n, *level.as_integer_ratio(), sure or 0.0)
     # Scores are mirrored if need be, so that errors are always the high ones.
     sign = 1.0 if (alarm_when == "above") == (recall is None) else -1.0
@@ -88,7 +88,7 @@ def calibrate(
     if n:
         plain_position = (n - 1) * (1 - level)
         start = min(n - depth, int(plain_position))
-        top = _sorted_from(sign * sample, start)
+        top = _largest(sample, counted, sign, n - start)
         percentile = sign * float(
             np.interp(float(plain_position - start), np.arange(len(top)), top)
         )
@@ -132,10 +132,16 @@ def probability(value: Ratio, name: str) -> Fraction:
     )
 
 
-def _sorted_from(values: Floats, start: int) -> Floats:
-    """`sorted(values)[start:]`, without sorting the rest. It reorders `values`."""
-    values.partition(start)
-    return np.sort(values[start:])
+def _largest(scores: Floats, counted: NDArray[np.bool_], sign: float, wanted: int) -> Floats:
+    """`sorted(sign * scores[counted])[-wanted:]`, without a copy of them all."""
+    top, floor, size = np.empty(0), -np.inf, max(_SLICE_ROWS, 2 * wanted)
+    for start in range(0, len(scores), size):
+        values = sign * scores[start : start + size]
+        top = np.concatenate([top, values[(values > floor) & counted[start : start + size]]])
+        if len(top) > wanted:
+            top.partition(-wanted)
+            top, floor = top[-wanted:], top[-wanted]
+    return np.sort(top)
 
 
 def finite_scores(scores: ArrayLike) -> Floats:

@@ -92,5 +92,8 @@ def epoch_to_time(epoch: Floats) -> Ints:
     1e11 is the year 5138 in seconds and 1973 in milliseconds, so the two cannot be confused.
     Values outside the years 1685 to 2255 are clipped to those years.
     """
-    microseconds = epoch * np.where(np.abs(epoch) < 1e11, 1e6, 1e3)
-    return np.rint(np.clip(microseconds, -9e15, 9e15)).astype(np.int64) * 1000
+    microseconds = epoch * 1e3
+    if not epoch.min(initial=np.inf) >= 1e11:
+        np.multiply(epoch, 1e6, out=microseconds, where=np.abs(epoch) < 1e11)
+    np.rint(microseconds.clip(-9e15, 9e15, out=microseconds), out=microseconds)
+    return microseconds.astype(np.int64) * 1000

@@ -1,7 +1,7 @@
 """Columns as the file has them, turned into numbers, labels and group values."""
 
 from collections.abc import Callable, Container
-from typing import TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import polars as pl
@@ -13,9 +13,25 @@ from streamcp.core.labels import UNKNOWN, UNLABELLED, LabelCodes
 from streamcp.files.sheet import Column
 
 Code = TypeVar("Code", bound=np.integer)
+Number = TypeVar("Number", bound=np.number)
 
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n")
 """How R, pandas, spreadsheets and databases write an absent value, in lower case."""
+_SLICE_ROWS = 1 << 14
+
+
+def mapped(
+    values: pl.Series, kind: type[Number], convert: Callable[[Any], Any] = lambda part: part
+) -> NDArray[Number]:
+    """A column, converted in slices: temporaries as long as a file cost more than the work."""
+    result, start = np.empty(len(values), kind), 0
+    for chunk in values.get_chunks():
+        whole = chunk.to_numpy()
+        for at in range(0, len(whole), _SLICE_ROWS):
+            part = convert(whole[at : at + _SLICE_ROWS])
+            result[start : start + len(part)] = part
+            start += len(part)
+    return result
 
 
 def scalars(column: Column) -> pl.Series:
@@ -40,7 +56,7 @@ def numbers(column: Column, *, required: bool) -> Floats:
         parsed = values.cast(pl.Float64, strict=False)
         if parsed.null_count() > values.null_count():
             parsed = _typed_by_hand(column, values.str.strip_chars())
-    result: Floats = parsed.to_numpy()
+    result = mapped(parsed, np.float64)
     if not np.isfinite(result).all():
         bad = pl.Series(~np.isfinite(result))
         if not required:
@@ -84,7 +100,7 @@ def distinct(column: Column) -> tuple[list[object], NDArray[np.unsignedinteger]]
     spare = int(found.to_physical().fill_null(0).to_numpy().max()) + 1
     table = np.zeros(spare + 1, np.min_scalar_type(len(found)))
     table[found.to_physical().fill_null(spare).to_numpy()] = np.arange(len(found))
-    return listed, table[values.to_physical().fill_null(spare).to_numpy()]
+    return listed, mapped(values.to_physical().fill_null(spare), table.dtype.type, table.take)
 
 
 def coded(
@@ -95,8 +111,7 @@ def coded(
     codes = [code_of(value) for value in values]
     if None in codes:
         column.refuse(np.array([code is None for code in codes])[index], problem)
-    result: NDArray[Code] = np.array(codes, kind)[index]
-    return result
+    return mapped(pl.Series(index), kind, np.array(codes, kind).take)
 
 
 def as_meant(value: object, known: Container[str]) -> str | None:
@@ -120,8 +135,19 @@ def label_code(value: object, codes: LabelCodes) -> int:
     return codes[as_meant(value, ())] if code == UNKNOWN else code
 
 
+def label_hint(codes: LabelCodes | None) -> Literal["bit", "category"]:
+    """Labels can be parsed as numbers unless they are classes, or a word such as 007 is one."""
+    return "bit" if codes == LabelCodes() else "category"
+
+
 def labels(column: Column, codes: LabelCodes, setting: str) -> NDArray[np.int8]:
     """Label codes. `setting` is where more label words can be declared."""
+    values = column.values
+    if values.dtype == pl.Int8 and label_hint(codes) == "bit":
+        # 0 and 1 are their own codes.
+        bits = mapped(values.fill_null(UNLABELLED), np.int8)
+        if np.count_nonzero(bits.view(np.uint8) > 1) == values.null_count():
+            return bits
 
     def code_of(value: object) -> int | None:
         code = UNLABELLED if value is None else label_code(value, codes)
@@ -143,4 +169,4 @@ def group_values(column: Column) -> tuple[list[str], NDArray[np.int32]]:
     if column.sheet.untyped and {text.casefold() for text in texts} <= {"true", "false"}:
         texts = [text.casefold() for text in texts]
     merged = np.array([positions.setdefault(text, len(positions)) for text in texts], np.int32)
-    return list(positions), merged[index]
+    return list(positions), mapped(pl.Series(index), np.int32, merged.take)

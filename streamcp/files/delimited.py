@@ -5,6 +5,7 @@ quote can make it join rows. Its result is used only if it has one full row for 
 Any other file is first rewritten by the `csv` module, which names the line of a malformed row.
 """
 
+import contextlib
 import csv
 import io
 import re
@@ -18,6 +19,8 @@ from streamcp.errors import InputError
 from streamcp.files.header import find_header, is_number
 from streamcp.files.sheet import Hints, Sheet
 from streamcp.files.source import Source
+
+Types = Sequence[type[pl.DataType]]
 
 LONGEST_CELL = 2**24
 _TOTALS = re.compile(rb'\n"?(grand total|totals?|sum|average|mean):?"?[,;\t|]', re.IGNORECASE)
@@ -63,39 +66,47 @@ class DelimitedSheet(Sheet):
         """The wanted columns, or None unless each line is a row as wide as the header."""
         if self._has_bare_returns:
             return None
-        source, width = self._source, len(self.columns)
-        types = [self._type(i, hints) for i in range(width)]
+        quoted = self._source.data.find(b'"', self._start) >= 0
+        columns = range(len(self.columns))
+        # Whole numbers are parsed fastest, but a later row may not be one.
+        for types in dict.fromkeys(
+            tuple(self._type(i, hints, whole) for i in columns) for whole in (True, False)
+        ):
+            with contextlib.suppress(pl.exceptions.PolarsError):
+                return self._read_as(types, wanted, quoted)
+        return None
+
+    def _read_as(self, types: Types, wanted: list[int], quoted: bool) -> pl.DataFrame | None:
+        source, header, width = self._source, self.header, len(types)
         # One more column than the header has, to catch rows that are too long.
         rows = _scan(
-            source.for_polars(), self.header.separator, self.header.line, [*types, pl.String]
+            source.for_polars(), header.separator, header.line, [*types, pl.String], quoted
         )
         tail = source.data[-4096:]
         empty_lines_at_end = max(0, tail[len(tail.rstrip(b"\r\n")) :].count(b"\n") - 1)
-        try:
-            frame = rows.select(
-                *map(str, wanted),
-                short=pl.col(str(width - 1)).is_null(),
-                long=pl.col(str(width)).is_not_null(),
-            ).collect()
-            frame = frame.head(max(0, frame.height - empty_lines_at_end))
-            lead = frame.to_series(0)
-            if frame["long"].any() or lead.has_nulls():
-                return None
-            if lead.dtype == pl.String and (lead.str.strip_chars() == "").any():
-                return None
-            # An empty last cell and a missing one both read as null.
-            doubtful = frame["short"].any() or source.data.find(b'"', self._start) >= 0
-            if doubtful and not self._lines_are_rows(frame.height):
-                return None
-        except pl.exceptions.PolarsError:
+        frame = rows.select(
+            *map(str, wanted),
+            short=pl.col(str(width - 1)).is_null(),
+            long=pl.col(str(width)).is_not_null(),
+        ).collect()
+        frame = frame.head(max(0, frame.height - empty_lines_at_end))
+        lead = frame.to_series(0)
+        if frame["long"].any() or lead.has_nulls():
+            return None
+        if lead.dtype == pl.String and (lead.str.strip_chars() == "").any():
+            return None
+        # An empty last cell and a missing one both read as null.
+        if (quoted or frame["short"].any()) and not self._lines_are_rows(frame.height):
             return None
         return frame.drop("short", "long")
 
-    def _type(self, column: int, hints: Hints) -> type[pl.DataType]:
+    def _type(self, column: int, hints: Hints, whole: bool) -> type[pl.DataType]:
         hint, first = hints.get(self.columns[column]), "".join(self._first_row[column : column + 1])
-        if hint == "number" and is_number(first) and "," not in first:
+        if whole and hint in ("time", "bit") and re.fullmatch(r"\d*", first.rstrip("\r\n")):
+            return pl.Int64 if hint == "time" else pl.Int8
+        if hint in ("number", "time") and is_number(first) and "," not in first:
             return pl.Float64
-        return pl.Categorical if hint == "category" else pl.String
+        return pl.Categorical if hint in ("category", "bit") else pl.String
 
     def _lines_are_rows(self, count: int) -> bool:
         separator = f"[{self.header.separator}]"
@@ -156,12 +167,13 @@ class DelimitedSheet(Sheet):
 
 
 def _scan(
-    content: Path | bytes, separator: str, skip: int, types: Sequence[type[pl.DataType]]
+    content: Path | bytes, separator: str, skip: int, types: Types, quoted: bool = True
 ) -> pl.LazyFrame:
     return pl.scan_csv(
         content,
         has_header=False,
         separator=separator,
+        quote_char='"' if quoted else None,
         skip_lines=skip,
         schema={str(i): kind for i, kind in enumerate(types)},
         missing_columns="insert",

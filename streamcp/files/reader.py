@@ -109,9 +109,12 @@ class _Found:
         present = [name for name in wanted if name in sheet.columns or sheet.open_ended]
         if leading[0] not in present:
             raise sheet.lacks(self._paths[lead], f"input.fields.{lead}")
+        self._codes = LabelCodes(monitor.input.labels.negative, monitor.input.labels.positive)
         hints: Hints = {
-            **dict.fromkeys([self._names["label"], *self._group_names], "category"),
-            **dict.fromkeys([*leading, self._names["timestamp"]], "number"),
+            self._names["label"]: cells.label_hint(None if lead != "score" else self._codes),
+            self._names["timestamp"]: "time",
+            **dict.fromkeys(self._group_names, "category"),
+            **dict.fromkeys(leading, "number"),
         }
         self._columns = sheet.read(present, hints)
         if leading[0] not in self._columns:
@@ -139,8 +142,7 @@ class _Found:
 
     def labels(self) -> NDArray[np.int8]:
         if column := self.optional("label"):
-            words = self._monitor.input.labels
-            return cells.labels(column, LabelCodes(words.negative, words.positive), "input.labels")
+            return cells.labels(column, self._codes, "input.labels")
         if self._sheet.only_column() is None:
             code, note = UNLABELLED, "there is no 'label' column, so every row is unlabelled"
         elif self._monitor.target.recall is None:

@@ -48,7 +48,7 @@ def read_scores(
     if score_name == label_name:
         raise InputError(f"the score and the label cannot both be column {shown(score_name)}")
     names = [n for n in (score_name, label_name) if n in sheet.columns or sheet.open_ended]
-    hints: Hints = {label_name: "category", score_name: "number"}
+    hints: Hints = {label_name: cells.label_hint(codes), score_name: "number"}
     columns = sheet.read(names, hints) if score_name in names else {}
     if score_name not in columns:
         raise sheet.lacks(score_name, "--score")

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from streamcp.errors import InputError
 
-Hints = Mapping[str, Literal["number", "category"]]
+Hints = Mapping[str, Literal["number", "time", "bit", "category"]]
 """What some columns probably hold, so that text can be parsed straight into a compact form."""
 
 _INDEX = re.compile(r"|unnamed: \d+|index|__index_level_\d+__")

@@ -6,8 +6,8 @@ from datetime import datetime
 import numpy as np
 import polars as pl
 
-from streamcp.core.events import Ints, epoch_to_time
-from streamcp.files.cells import scalars
+from streamcp.core.events import Floats, Ints, epoch_to_time
+from streamcp.files.cells import mapped, scalars
 from streamcp.files.sheet import Column
 
 _UNREADABLE = "write a time as ISO 8601, such as 2027-01-31T08:00:00Z, or as epoch seconds"
@@ -32,8 +32,6 @@ _ORDERS = {
 }
 # The years 2000 to 2050, as spreadsheets count days.
 _SPREADSHEET_DAYS = (36_526, 55_153)
-# Temporary arrays of this size stay in the cache; those of a whole file cost more than the sums.
-_SLICE_ROWS = 1 << 14
 
 
 def times(column: Column) -> Ints:
@@ -42,7 +40,7 @@ def times(column: Column) -> Ints:
     if values.dtype in (pl.Datetime, pl.Date):
         nanos = _from_dates(values, pl.first())
     elif values.dtype.is_numeric():
-        nanos = _from_numbers(column, values.cast(pl.Float64))
+        nanos = _from_numbers(column, values if values.dtype == pl.Int64 else values.cast(float))
     else:
         nanos = _from_text(column, values.cast(pl.String))
     column.refuse(nanos.is_null() | (nanos >= _LIMIT) | (nanos <= -_LIMIT), _UNREADABLE)
@@ -53,7 +51,7 @@ def times(column: Column) -> Ints:
 
 def _from_numbers(column: Column, values: pl.Series) -> pl.Series:
     """Nanoseconds since 1970; null where there is no finite number."""
-    ends = pl.Series([values.min(), values.max()], dtype=pl.Float64).drop_nulls()
+    ends = pl.Series([values.min(), values.max()], dtype=values.dtype).drop_nulls()
     if len(ends) and ends.is_between(*_SPREADSHEET_DAYS).all():
         column.refuse(
             values.is_not_null(),
@@ -63,17 +61,18 @@ def _from_numbers(column: Column, values: pl.Series) -> pl.Series:
         days = values.cast(pl.Int64).cast(pl.String).str.to_date("%Y%m%d", strict=False)
         if days.null_count() == values.null_count():
             return _from_dates(days, pl.first())
-    nanos = np.empty(len(values), np.int64)
-    for start in range(0, len(values), _SLICE_ROWS):
-        epoch = values.slice(start, _SLICE_ROWS).to_numpy()
-        size = np.abs(epoch)
-        if not size.max() < 1e14:
-            # Like seconds and milliseconds, micro- and nanoseconds since 1973 differ by their size.
-            unit = np.select([size >= 1e17, size >= 1e14], [1e6, 1e3], 1.0)
-            epoch = np.where(np.isfinite(epoch), epoch, 0.0) / unit
-        nanos[start : start + _SLICE_ROWS] = epoch_to_time(epoch)
+    nanos = mapped(values, np.int64, _from_epochs)
     unread = values.is_finite().fill_null(False).not_().arg_true()
     return pl.Series(nanos).scatter(unread, None) if len(unread) else pl.Series(nanos)
+
+
+def _from_epochs(epoch: Floats) -> Ints:
+    size = np.abs(epoch := epoch.astype(np.float64, copy=False))
+    if not size.max() < 1e14:
+        # Like seconds and milliseconds, micro- and nanoseconds since 1973 differ by their size.
+        unit = np.select([size >= 1e17, size >= 1e14], [1e6, 1e3], 1.0)
+        epoch = np.where(np.isfinite(epoch), epoch, 0.0) / unit
+    return epoch_to_time(epoch)
 
 
 def _from_text(column: Column, text: pl.Series) -> pl.Series:

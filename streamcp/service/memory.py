@@ -11,8 +11,6 @@ def tune_memory() -> None:
     """Call it once the libraries are imported."""
     # Their objects live for good, and the collector would walk them all, again and again.
     gc.freeze()
-    # A fetch of small batches makes thousands of objects, which are gone before long.
-    gc.set_threshold(20_000)
     _keep_freed_memory()
 
 

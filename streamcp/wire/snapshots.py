@@ -138,7 +138,7 @@ def _columns(engine: Engine) -> Iterator[tuple[str, Table]]:
         table = getattr(engine.tables, name)[: len(engine.tables.names)]
         for field in table.dtype.names:
             # The largest values are rebuilt from the window.
-            if not field.startswith("top_"):
+            if not field.startswith("top_") and field != "padding":
                 yield f"{name}.{field}", table[field]
 
 

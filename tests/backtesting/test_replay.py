@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from streamcp import InputError, backtest
-from streamcp.backtesting import replay, stream
+from streamcp.backtesting import stream
 from tests.support.streams import classified, scored
 
 DECIDED = ["threshold", "alarm", "drift"]
@@ -164,7 +164,7 @@ def test_the_size_of_a_batch_changes_nothing(frame, options, monkeypatch):
 def test_taking_a_batch_group_by_group_changes_nothing(schedule, monkeypatch):
     frame = scored(shift=3.0, groups=["a", "b", "c"])
     mixed = plain(frame, label_delay="10m", **schedule)
-    monkeypatch.setattr(replay, "_GROUPS_IN_CACHE", 1)
+    monkeypatch.setattr("streamcp.core.engine._GROUPS_IN_CACHE", 1)
     grouped = plain(frame, label_delay="10m", **schedule)
     assert mixed.summary.incidents and mixed.summary == grouped.summary
     assert_frame_equal(mixed.decisions, grouped.decisions)

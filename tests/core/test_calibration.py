@@ -138,3 +138,16 @@ def test_without_a_threshold_nothing_is_judged():
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(InputError, match=message):
         calibrate(**{"scores": NINE, "alpha": 0.2, **arguments})
+
+
+@pytest.mark.parametrize("levels", [3, 10**9])
+@pytest.mark.parametrize("order", [np.sort, lambda s: np.sort(s)[::-1], lambda s: s])
+def test_a_sample_of_many_slices_gives_the_plain_order_statistic(levels, order):
+    random = np.random.default_rng(0)
+    scores, labels = order(random.integers(levels, size=300_000) / levels), random.random(300_000)
+    negatives = np.sort(scores[labels < 0.9])
+
+    found = calibrate(scores, 0.01, labels=labels >= 0.9)
+
+    assert found.threshold == negatives[-((len(negatives) + 1) // 100)]
+    assert found.percentile == pytest.approx(np.quantile(negatives, 0.99), abs=1e-12)

@@ -7,6 +7,7 @@ over `false_alert_every`.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -18,30 +19,22 @@ from streamcp.core.kernel.series import elapsed
 CACHE_LINE = 64
 _TRAIL = 1024
 _CLOCKED = 32
-_FIELDS = np.dtype(
-    [
-        ("wealth", "f8", (BETS,)),
-        *bag.FIELDS,
-        ("newest", "i8"),
-        ("unspent", "f8"),  # Event time not yet staked.
-        ("tied", "f8"),  # Values since event time last moved.
-        ("seen", "i8"),  # Values in this epoch.
-        ("alerts", "i8"),
-        ("alerted_at", "i8"),
-        ("change", "i8"),
-        ("effect", "f8"),
-        ("trail_times", "i8", (_TRAIL // _CLOCKED,)),
-        ("trail", "u1", (_TRAIL,)),  # The latest cells, to say what changed and when.
-    ]
-)
-# Padded, so that no vector of a watcher straddles two cache lines.
-WATCHER = np.dtype(
-    {
-        "names": _FIELDS.names,
-        "formats": [_FIELDS[name] for name in _FIELDS.names or ()],
-        "itemsize": -(-_FIELDS.itemsize // CACHE_LINE) * CACHE_LINE,
-    }
-)
+_FIELDS: list[Any] = [
+    ("wealth", "f8", (BETS,)),
+    *bag.FIELDS,
+    ("newest", "i8"),
+    ("unspent", "f8"),  # Event time not yet staked.
+    ("tied", "f8"),  # Values since event time last moved.
+    ("seen", "i8"),  # Values in this epoch.
+    ("alerts", "i8"),
+    ("alerted_at", "i8"),
+    ("change", "i8"),
+    ("effect", "f8"),
+    ("trail_times", "i8", (_TRAIL // _CLOCKED,)),
+    ("trail", "u1", (_TRAIL,)),  # The latest cells, to say what changed and when.
+]
+# Whole cache lines, so that no vector of a watcher straddles two.
+WATCHER = np.dtype([*_FIELDS, ("padding", "u1", (-np.dtype(_FIELDS).itemsize % CACHE_LINE,))])
 _SPREAD_OVER = 16.0
 _LARGEST_STAKE = 1e-3
 # Keeps a stream whose clock stands still watched, at one false alert in 10^18 values.
