@@ -115,7 +115,7 @@ class Reporter:
                         self._deliver(producer, messages)
                         self.error, failures = None, 0
                 finally:
-                    _discard(producer)
+                    clients.discard(producer)
             except Exception as error:
                 known = error if isinstance(error, StreamcpError) else BrokerError(repr(error))
                 if self.error is None and not self._closed.is_set():
@@ -182,11 +182,3 @@ class Reporter:
             self._changed.notify_all()
         if failed:
             log.warning("%d reports were not acknowledged by %s: dropped", failed, self._topic)
-
-
-def _discard(producer: KafkaProducer) -> None:
-    # close() raises while messages are pending, and leaves its thread retrying them.
-    producer._sender.force_close()
-    producer._sender.join(1)
-    with contextlib.suppress(errors.KafkaError):
-        producer.close(timeout=0)

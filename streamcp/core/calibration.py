@@ -161,6 +161,8 @@ def label_codes(labels: ArrayLike, count: int, known: LabelCodes | None = None) 
     given, known = np.asarray(labels), known or LabelCodes()
     if given.shape != (count,):
         raise InputError(f"there are {count} scores, but labels of the shape {given.shape}")
+    if given.dtype == bool and (known[0], known[1]) == (0, 1):
+        return given.astype(np.int8)
     codes = np.full(count, UNKNOWN, np.int8)
     if given.dtype.kind in "biuf":
         # Sums are many times as fast as assignments through a mask.

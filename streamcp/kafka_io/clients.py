@@ -4,6 +4,7 @@
 settings that correctness rests on. `overrides` come from our own code, and can.
 """
 
+import contextlib
 import logging
 from collections import Counter
 from collections.abc import Mapping
@@ -20,7 +21,15 @@ from streamcp.kafka_io.committed import CommittedRecords
 from streamcp.kafka_io.failures import AuthenticationError, connection_failure
 from streamcp.kafka_io.receiving import read_whole_responses
 
-__all__ = ["AuthenticationError", "Options", "admin", "check_names", "consumer", "producer"]
+__all__ = [
+    "AuthenticationError",
+    "Options",
+    "admin",
+    "check_names",
+    "consumer",
+    "discard",
+    "producer",
+]
 
 Options = Mapping[str, Any]
 
@@ -66,6 +75,15 @@ def consumer(options: Options, **overrides: Any) -> KafkaConsumer:
 def producer(options: Options, **overrides: Any) -> KafkaProducer:
     """An idempotent producer that waits for every in-sync replica."""
     return _connect(KafkaProducer, options, overrides)
+
+
+def discard(producer: KafkaProducer) -> None:
+    """Close a producer, and drop what it has not sent."""
+    # close() alone raises while records are pending, and leaves its thread retrying them.
+    producer._sender.force_close()
+    producer._sender.join(1)
+    with contextlib.suppress(errors.KafkaError):
+        producer.close(timeout=0)
 
 
 def admin(options: Options, **overrides: Any) -> KafkaAdminClient:

@@ -32,10 +32,14 @@ def end_offsets(
     isolation: str = "read_uncommitted",
 ) -> dict[TopicPartition, int]:
     """Where each log ends. With `read_committed`, where its first open transaction starts."""
-    wanted = dict.fromkeys(partitions, OffsetSpec.LATEST)
-    with explained(f"find the end of {_topics(wanted)}"):
-        ends = admin.list_partition_offsets(wanted, isolation)
-    return {partition: end.offset for partition, end in ends.items()}
+    return _offsets(admin, list(partitions), OffsetSpec.LATEST, isolation, "end")
+
+
+def first_offsets(
+    admin: KafkaAdminClient, partitions: Iterable[TopicPartition]
+) -> dict[TopicPartition, int]:
+    """Where each log starts."""
+    return _offsets(admin, list(partitions), OffsetSpec.EARLIEST, "read_uncommitted", "start")
 
 
 def read_to_end(
@@ -81,6 +85,16 @@ def read_to_end(
                 asked_at = now
             for records in consumer.poll(timeout_ms=_POLL_MS).values():
                 yield from records
+
+
+def _offsets(
+    admin: KafkaAdminClient, partitions: list[Any], spec: OffsetSpec, isolation: str, place: str
+) -> dict[TopicPartition, int]:
+    if not partitions:
+        return {}
+    with explained(f"find the {place} of {_topics(partitions)}"):
+        found = admin.list_partition_offsets(dict.fromkeys(partitions, spec), isolation)
+    return {partition: at.offset for partition, at in found.items()}
 
 
 def _remaining(consumer: KafkaConsumer, ends: Mapping[TopicPartition, int]) -> int:

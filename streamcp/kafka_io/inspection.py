@@ -8,14 +8,12 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from kafka import KafkaAdminClient, TopicPartition
-from kafka.admin import OffsetSpec
 
 from streamcp.config.monitor import MonitorSettings
 from streamcp.config.settings import Settings
 from streamcp.core import labels
 from streamcp.errors import StreamcpError
 from streamcp.kafka_io import access, clients, committed, topics
-from streamcp.kafka_io.failures import explained
 
 _TRIAL_RECORDS = 1000
 
@@ -111,12 +109,11 @@ def _recent_records(
     admin: KafkaAdminClient, options: clients.Options, partitions: list[TopicPartition]
 ) -> list[Any]:
     ends = committed.end_offsets(admin, partitions, "read_committed")
-    with explained(f"read {partitions[0].topic}"):
-        oldest = admin.list_partition_offsets(dict.fromkeys(partitions, OffsetSpec.EARLIEST))
-    filled = [partition for partition in partitions if oldest[partition].offset < ends[partition]]
+    oldest = committed.first_offsets(admin, partitions)
+    filled = [partition for partition in partitions if oldest[partition] < ends[partition]]
     # Transaction markers take up offsets too, so even a wide topic gets a few from each partition.
     share = max(10, _TRIAL_RECORDS // max(1, len(filled)))
-    starts = {p: max(oldest[p].offset, ends[p] - share) for p in filled}
+    starts = {p: max(oldest[p], ends[p] - share) for p in filled}
     with closing(clients.consumer(options)) as consumer:
         read = committed.read_to_end(
             consumer, admin, starts, isolation="read_committed", patience=15

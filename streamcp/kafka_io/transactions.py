@@ -1,6 +1,5 @@
 """Writing a step's records and offsets, all or nothing."""
 
-import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -67,10 +66,7 @@ class Writer:
 
     def close(self) -> None:
         self._closed = True
-        # close() alone raises while records are pending, and leaves its thread retrying them.
-        self._producer._sender.force_close()
-        with contextlib.suppress(errors.KafkaError):
-            self._producer.close(timeout=0)
+        clients.discard(self._producer)
 
     def _wait(self, request: Any) -> None:
         """The producer's own methods wait for a dead broker for ever, even once it is closed."""

@@ -9,7 +9,6 @@ from contextlib import ExitStack, closing
 from typing import TypeVar
 
 from kafka import TopicPartition, errors
-from kafka.admin import OffsetSpec
 
 from streamcp.config.settings import Settings
 from streamcp.errors import BrokerError
@@ -137,14 +136,6 @@ class Cluster:
             if time.monotonic() > deadline:
                 raise BrokerError(f"cannot {doing}: Kafka did not answer in {seconds:g} s")
         return future.result()
-
-    def offsets(
-        self, partitions: list[TopicPartition], spec: OffsetSpec
-    ) -> dict[TopicPartition, int]:
-        found = (
-            self.admin.list_partition_offsets(dict.fromkeys(partitions, spec)) if partitions else {}
-        )
-        return {partition: at.offset for partition, at in found.items()}
 
     def trim(self, offsets: dict[TopicPartition, int]) -> None:
         """Delete the samples that a committed snapshot holds. Failing to costs only disk."""

@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 # Enough to keep it busy while the service runs the engines.
 _SLOTS = 24
+_KEPT_BYTES = 2 * 2**20
 _IDLE_SECONDS, _RETRY_SECONDS = 60.0, 300.0
 
 
@@ -50,7 +51,7 @@ class Helper:
         self._names: dict[str, list[str]] = {}
         self._ready = False
         self._wanted_at = 0.0
-        has_cores = sys.platform == "linux" and len(os.sched_getaffinity(0)) > 1
+        has_cores = hasattr(os, "memfd_create") and len(os.sched_getaffinity(0)) > 1
         self._allowed_at = 0.0 if has_cores else float("inf")
 
     def has_room(self) -> bool:
@@ -82,6 +83,7 @@ class Helper:
             if job := self._sent.pop(slot):
                 answers = zip(job.monitors, _read(self._files[slot]), strict=True)
                 job.decoded = [self._with_names(name, *answer) for name, answer in answers]
+                self._files[slot].truncate(_KEPT_BYTES)
         return True
 
     def close(self) -> None:

@@ -13,7 +13,7 @@ from streamcp.service.routing import Router
 from streamcp.wire import samples
 from streamcp.wire.decoder import Decoded
 
-_MOST_OPENED_BYTES = 24 * 2**20
+_MOST_OPENED_BYTES, _MANY_FETCHES = 24 * 2**20, 16
 # A helper that takes longer over a piece has stalled.
 _HELPER_SECONDS = 0.25
 
@@ -51,7 +51,9 @@ class Intake:
     @property
     def stocked(self) -> set[TopicPartition]:
         """Those with enough waiting that they need not be fetched yet."""
-        return {p for p, unread in self._unread.items() if len(unread.closed) > 1}
+        waiting = {partition: len(unread.closed) for partition, unread in self._unread.items()}
+        enough = 2 if sum(waiting.values()) < _MANY_FETCHES else 1
+        return {partition for partition, fetches in waiting.items() if fetches >= enough}
 
     def add(self, fetch: Fetch) -> None:
         unread = self._unread.setdefault(fetch.topic_partition, _Unread())

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from kafka import KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, TopicPartition
-from kafka.admin import OffsetSpec
 from kafka.consumer.fetcher import ConsumerRecord
 
 from streamcp.config.settings import Settings
 from streamcp.kafka_io import clients
-from streamcp.kafka_io.committed import read_to_end
+from streamcp.kafka_io.committed import end_offsets, first_offsets, read_to_end
 from streamcp.service.shard import Shard
 from streamcp.wire import snapshots
 
@@ -68,14 +67,11 @@ class Store:
         topics = self._settings.topic("samples"), self._settings.topic("state")
         pairs = {n: [TopicPartition(topic, n) for topic in topics] for n in wanted}
         partitions = [partition for pair in pairs.values() for partition in pair]
-        first, end = (
-            self._admin.list_partition_offsets(dict.fromkeys(partitions, spec))
-            for spec in (OffsetSpec.EARLIEST, OffsetSpec.LATEST)
-        )
+        first, end = first_offsets(self._admin, partitions), end_offsets(self._admin, partitions)
         restored = {}
         with closing(clients.consumer(self._settings.kafka.options(), **_READING)) as consumer:
             for n, at in wanted.items():
-                samples, state = (_Log(p, first[p].offset, end[p].offset) for p in pairs[n])
+                samples, state = (_Log(p, first[p], end[p]) for p in pairs[n])
                 # An offset with no pointer was set by hand, and says nothing of what was published.
                 at = at if at and at.metadata.isdecimal() else None
                 restored[n] = self._load(consumer, state, at.metadata if at else "")

@@ -4,8 +4,8 @@ import logging
 import time
 
 from kafka import OffsetAndMetadata, TopicPartition
-from kafka.admin import OffsetSpec
 
+from streamcp.kafka_io.committed import end_offsets, first_offsets
 from streamcp.service.cluster import Cluster
 from streamcp.service.helper import Helper
 from streamcp.service.intake import Intake
@@ -45,9 +45,7 @@ def take_over(
     }
     if len(offsets) < len(inputs) and not cluster.embedded:
         offsets = _recorded_offsets(cluster, store, inputs) | offsets
-    first, end = (
-        cluster.offsets(inputs, spec) for spec in (OffsetSpec.EARLIEST, OffsetSpec.LATEST)
-    )
+    first, end = first_offsets(cluster.admin, inputs), end_offsets(cluster.admin, inputs)
     for partition in inputs:
         offset = offsets.setdefault(partition, first[partition])
         if offset < first[partition]:

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from streamcp.config.monitor import MonitorSettings
 from streamcp.core.events import SECOND, Events, Floats, Ints, epoch_to_time
 from streamcp.core.labels import UNKNOWN, UNLABELLED, LabelCodes
+from streamcp.wire import probabilities
 from streamcp.wire.checks import Checks, as_floats
 from streamcp.wire.grouping import GroupCodes
 from streamcp.wire.lines import Lines
 from streamcp.wire.parsing import Parser
-from streamcp.wire.probabilities import ClassReader
 from streamcp.wire.rejections import Reason, Rejection
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -69,7 +69,6 @@ class EventDecoder:
         # A plain dict is read several times as fast as a subclass.
         self._labels, self._label_code = dict(labels), labels.__getitem__
         self._groups = GroupCodes(monitor)
-        self._classes = ClassReader(monitor.target.prediction_sets == "per_class")
         self._skew = monitor.allowed_skew
 
     def decode(
@@ -83,7 +82,7 @@ class EventDecoder:
         if multi_class:
             score, label, stamp = np.zeros(count), np.zeros(count, np.int8), None
             listed, true_classes = checks.column(fields.probabilities), checks.column(fields.label)
-            self._classes.check(listed, true_classes, checks.fail, fields)
+            probabilities.check(listed, true_classes, checks.fail, fields)
         else:
             score, label, stamp = self._outcome(checks)
         clock, time = self._times(checks, record_times_ms, now, offsets)
@@ -102,8 +101,10 @@ class EventDecoder:
         if len(origin) < count:
             events = events.take(origin)
         if multi_class and len(origin):
-            chosen = [[column[i] for i in origin] for column in (listed, true_classes)]
-            events, within = self._classes.rows(events, *chosen)
+            listed, true_classes = ([c[i] for i in origin] for c in (listed, true_classes))
+            events, within = probabilities.rows(
+                events, listed, true_classes, multi_class == "per_class"
+            )
             origin = origin[within]
         clock = clock if len(origin) == count and not multi_class else clock[origin]
         return Decoded(events, clock, origin, parsed.messages, parsed.positions, parsed.rejections)

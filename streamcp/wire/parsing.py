@@ -1,8 +1,5 @@
 """Input messages as typed rows, one for each event."""
 
-import contextlib
-import json
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -15,10 +12,10 @@ import numpy as np
 from streamcp.config.monitor import MonitorSettings
 from streamcp.core.events import Ints
 from streamcp.wire.lines import NEWLINE, Lines
-from streamcp.wire.rejections import Reason, Rejection
+from streamcp.wire.rejections import ALONE, Reason, Rejection
+from streamcp.wire.salvage import Salvage
 
 _Scalar = str | int | float | bool | None
-_ALONE = -1
 # The one bit by which a curly bracket differs from a square one.
 _CURLY = 0x20
 _UNREADABLE = (msgspec.MsgspecError, ValueError, RecursionError)
@@ -38,7 +35,7 @@ class Parsed:
     rows: list[Any]
     messages: Ints
     positions: Ints
-    """Each row's place in its message's array, or -1 if it came alone."""
+    """Each row's place in its message's array, or ALONE."""
     rejections: list[Rejection]
 
 
@@ -63,7 +60,8 @@ class Parser:
         self._event = self._struct({tuple(path.split(".")): path for path in self._leaves}, "")
         self._passes: dict[str, Callable[..., list[Any]]] = {}
         self._decoder = msgspec.json.Decoder(self._event | list[self._event])  # type: ignore[name-defined]
-        self._timestamp = fields.timestamp
+        reasons = {path: leaf.reason for path, leaf in self._leaves.items()}
+        self._salvage = Salvage(self._event, reasons, fields.timestamp)
         self._largest = monitor.limits.message_bytes
 
     def column(self, paths: Sequence[str], rows: list[Any]) -> list[Any]:
@@ -116,7 +114,7 @@ class Parser:
         for message in np.flatnonzero(values.ends - values.starts > self._largest).tolist():
             size, messages[message] = len(messages[message]), b"[]"
             detail = f"{size:,} bytes, and limits.message_bytes is {self._largest:,}"
-            rejections.append(Rejection(message, _ALONE, "too_large", detail))
+            rejections.append(Rejection(message, ALONE, "too_large", detail))
         found: list[Any] = []
         salvaged: dict[int, list[int]] = {}
         remaining = map(self._decoder.decode, messages)
@@ -125,50 +123,11 @@ class Parser:
                 found.extend(remaining)
             except _UNREADABLE:
                 message = len(found)
-                events = self._salvage(messages[message], message, rejections)
+                events = self._salvage.events(messages[message], message, rejections)
                 found.append(list(events.values()))
                 salvaged[message] = list(events)
         arrays = [i for i, each in enumerate(found) if type(each) is list]
         return _flattened(found, arrays, salvaged, rejections)
-
-    def _salvage(self, value: bytes, message: int, rejections: list[Rejection]) -> dict[int, Any]:
-        """The readable events of a message that did not decode whole, by position."""
-        try:
-            # Unlike msgspec this reads NaN, which must cost one event rather than a whole array.
-            content = json.loads(value)
-        except RecursionError:
-            rejections.append(Rejection(message, _ALONE, "too_deep", "it is nested too deeply"))
-            return {}
-        except ValueError as error:
-            rejections.append(Rejection(message, _ALONE, "not_json", str(error)[:200]))
-            return {}
-        events = {}
-        for position, event in enumerate(content) if type(content) is list else [(_ALONE, content)]:
-            try:
-                events[position] = msgspec.convert(self._respelled(event), self._event)
-            except (msgspec.ValidationError, OverflowError, UnicodeError) as error:
-                rejections.append(Rejection(message, position, *self._explain(str(error))))
-        return events
-
-    def _respelled(self, event: Any) -> Any:
-        """msgspec reads RFC 3339; this adds the rest of ISO 8601, and epochs in quotes."""
-        *parents, name = self._timestamp.split(".")
-        holder = event
-        for parent in parents:
-            holder = holder.get(parent) if type(holder) is dict else None
-        if type(holder) is dict and type(text := holder.get(name)) is str:
-            is_epoch = re.fullmatch(r"\d{9,}(\.\d*)?", text)
-            with contextlib.suppress(ValueError):
-                holder[name] = float(text) if is_epoch else datetime.fromisoformat(text.strip())
-        return _without_nulls(event, {path.rpartition(".")[0] for path in self._leaves} - {""})
-
-    def _explain(self, error: str) -> tuple[Reason, str]:
-        problem, _, place = error.partition(" - at `$.")
-        place = place.removesuffix("`")
-        for path, leaf in self._leaves.items():
-            if place and (f"{path}.".startswith(f"{place}.") or place.startswith(f"{path}[")):
-                return leaf.reason, f"{place}: {problem}"
-        return "not_an_event", problem
 
     def _struct(self, below: Mapping[tuple[str, ...], str], prefix: str) -> Any:
         children: dict[str, dict[tuple[str, ...], str]] = {}
@@ -191,10 +150,10 @@ def _flattened(
 ) -> Parsed:
     """From a row for each message, or a list for the `arrays`. `salvaged` has positions in some."""
     if not arrays:
-        return Parsed(found, np.arange(len(found)), np.full(len(found), _ALONE), rejections)
+        return Parsed(found, np.arange(len(found)), np.full(len(found), ALONE), rejections)
     counts = np.ones(len(found), np.int64)
     counts[arrays] = [len(found[message]) for message in arrays]
-    positions = np.full(counts.sum(), _ALONE)
+    positions = np.full(counts.sum(), ALONE)
     rows: list[Any] = []
     for before, message in pairwise([-1, *arrays]):
         rows += found[before + 1 : message]
@@ -203,16 +162,3 @@ def _flattened(
         positions[first : len(rows)] = salvaged.get(message) or np.arange(len(rows) - first)
     rows += found[arrays[-1] + 1 :]
     return Parsed(rows, np.repeat(np.arange(len(found)), counts), positions, rejections)
-
-
-def _without_nulls(event: Any, parents: set[str]) -> Any:
-    """A null where an object should be means that its fields are absent."""
-    for path in parents:
-        holder = event
-        for step in path.split("."):
-            if type(holder) is not dict:
-                break
-            if holder.get(step) is None:
-                holder.pop(step, None)
-            holder = holder.get(step)
-    return event

@@ -20,39 +20,37 @@ _CELLS_AT_ONCE = 2**20
 _NUMBERED = [str(i) for i in range(MOST_CLASSES)]
 
 
-class ClassReader:
+def check(listed: list[Listed], labels: list[Any], fail: Fail, fields: Fields) -> None:
     """An object names its classes. Those of a list are 0, 1, 2 and so on."""
+    usable = np.array([_usable(given) for given in listed], np.bool_)
+    rule = f"must give 1 to {MOST_CLASSES:,} classes a probability from 0 to 1"
+    fail(~usable, "bad_probabilities", fields.probabilities, rule)
+    unlisted = [
+        label not in (None, "") and value_text(label) not in _names(given)
+        for given, label in zip(listed, labels, strict=True)
+    ]
+    rule = "must be a class that the event has a probability for"
+    fail(np.array(unlisted, np.bool_), "unknown_label", fields.label, rule)
 
-    def __init__(self, per_class: bool) -> None:
-        self._per_class = per_class
 
-    def check(self, listed: list[Listed], labels: list[Any], fail: Fail, fields: Fields) -> None:
-        usable = np.array([_usable(given) for given in listed], np.bool_)
-        rule = f"must give 1 to {MOST_CLASSES:,} classes a probability from 0 to 1"
-        fail(~usable, "bad_probabilities", fields.probabilities, rule)
-        unlisted = [
-            label not in (None, "") and value_text(label) not in _names(given)
-            for given, label in zip(listed, labels, strict=True)
-        ]
-        rule = "must be a class that the event has a probability for"
-        fail(np.array(unlisted, np.bool_), "unknown_label", fields.label, rule)
-
-    def rows(self, events: Events, listed: list[Any], labels: list[Any]) -> tuple[Events, Ints]:
-        """The engine's rows for events that passed `check`, and the event that each came from."""
-        parts, origins = [], []
-        for span, classes in _spans(listed):
-            some = listed[span]
-            columns = [classes[name] for given in some for name in _names(given)]
-            matrix = np.full((len(some), len(classes)), np.nan)
-            matrix[np.repeat(np.arange(len(some)), list(map(len, some))), columns] = list(
-                chain.from_iterable(map(_values, some))
-            )
-            true = [-1 if v in (None, "") else classes[value_text(v)] for v in labels[span]]
-            given = ClassProbabilities(list(classes), matrix, np.array(true, np.int64))
-            part, origin = class_rows(events.take(span), given, self._per_class)
-            parts.append(part)
-            origins.append(origin + span.start)
-        return concatenate(parts), np.concatenate(origins)
+def rows(
+    events: Events, listed: list[Any], labels: list[Any], per_class: bool
+) -> tuple[Events, Ints]:
+    """The engine's rows for events that passed `check`, and the event that each came from."""
+    parts, origins = [], []
+    for span, classes in _spans(listed):
+        some = listed[span]
+        columns = [classes[name] for given in some for name in _names(given)]
+        matrix = np.full((len(some), len(classes)), np.nan)
+        matrix[np.repeat(np.arange(len(some)), list(map(len, some))), columns] = list(
+            chain.from_iterable(map(_values, some))
+        )
+        true = [-1 if v in (None, "") else classes[value_text(v)] for v in labels[span]]
+        given = ClassProbabilities(list(classes), matrix, np.array(true, np.int64))
+        part, origin = class_rows(events.take(span), given, per_class)
+        parts.append(part)
+        origins.append(origin + span.start)
+    return concatenate(parts), np.concatenate(origins)
 
 
 def _spans(listed: list[Any]) -> Iterator[tuple[slice, dict[str, int]]]:

@@ -30,6 +30,8 @@ Headers = list[tuple[str, bytes]]
 
 LARGEST_VALUE = 900_000
 """Of any record that streamcp writes; it leaves room for headers under a broker's default limit."""
+ALONE = -1
+"""The position of a whole message, or of an event that is in no array."""
 _LISTED_POSITIONS = 1000
 
 
@@ -38,7 +40,7 @@ class Rejection(NamedTuple):
 
     message: int
     position: int
-    """In the message's array, or -1 for the whole message."""
+    """In the message's array, or ALONE."""
     reason: Reason
     detail: str
 

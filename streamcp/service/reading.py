@@ -1,0 +1,130 @@
+"""Between two rebalances: fetching what this replica is assigned, and feeding both stages."""
+
+import time
+from collections.abc import Iterable
+
+from kafka import TopicPartition, errors
+
+from streamcp.errors import BrokerError
+from streamcp.kafka_io.batches import Fetch
+from streamcp.kafka_io.committed import first_offsets
+from streamcp.kafka_io.membership import Rebalancing
+from streamcp.service.cluster import Cluster
+from streamcp.service.intake import Intake
+from streamcp.service.replica import Replica
+
+# A step's rows are copied several times over, which is most of a replica's memory in a backlog.
+_STEP_ROWS = 300_000
+# The second stage goes first: the input waits while any shard is this many offsets behind.
+_SHARD_BACKLOG = 48
+# A smaller fetch that stops short of the end has met an open transaction.
+_FULL_FETCH = 2**18
+
+
+class Reading:
+    def __init__(self, replica: Replica, cluster: Cluster, intake: Intake) -> None:
+        self.intake = intake
+        self.unapplied: list[Fetch] = []
+        """Samples that have been fetched, and that their shards have not taken in."""
+        self.backlogged: set[TopicPartition] = set()
+        """Input partitions that had more to give than their last fetch could carry."""
+        self._replica, self._cluster, self._member = replica, cluster, cluster.member
+        self._samples = replica.settings.topic("samples")
+        # Transaction markers take up offsets too, so this runs ahead of a shard's own offset.
+        self._fetched_to = {p: at for p, at in self.positions().items() if p not in intake.lanes}
+        self._had_backlog = False
+        self._member.pause_only(cluster.held_back)
+        for partition, offset in self.positions().items():
+            self._member.consumer.seek(partition, offset)
+
+    def take_input(self, seconds: float) -> bool:
+        """Read a piece of the input, or else fetch, waiting that long. False if nothing came."""
+        intake = self.intake
+        if intake.rows >= _STEP_ROWS:
+            return False
+        if any((self._member.lag(*at) or 0) > _SHARD_BACKLOG for at in self._fetched_to.items()):
+            return self._fetch(seconds, set(intake.lanes))
+        if self.backlogged:
+            # Fetch and decode ahead, so that neither this process nor its helper waits.
+            if self._member.has_fetched and self.backlogged - intake.stocked:
+                self._fetch(0, intake.stocked)
+            intake.share_out(time.time_ns())
+        return intake.read_a_piece(time.time_ns()) or self._fetch(seconds, intake.stocked)
+
+    def apply(self) -> None:
+        """The second stage."""
+        fetches, self.unapplied = self.unapplied, []
+        for fetch in fetches:
+            self._fetched_to[fetch.topic_partition] = fetch.next_fetch_offset
+            shard = self._replica.held[fetch.topic_partition.partition].shard
+            for piece in fetch.pieces():
+                for offset, value in zip(piece.offsets.tolist(), piece.values, strict=True):
+                    shard.apply(offset, value)
+
+    def listen(self, now: int) -> None:
+        """Tell the first stage how far its own partitions, and the other replicas', have got."""
+        # What is known of a paused partition's end is out of date.
+        paused = self._member.consumer.paused()
+        for partition, lane in self.intake.lanes.items():
+            at_end = self._member.lag(partition, lane.next_offset) == 0
+            lane.caught_up = at_end and partition not in paused
+        # Every shard is told of every partition's progress, so any one will do.
+        held = next(iter(self._replica.held.values()), None)
+        for pacer in self.intake.pacers.values():
+            if held is None:
+                pacer.hear_nothing(now)
+            elif (known := held.shard.inputs.get(pacer.topic)) and known.topic_id == pacer.topic_id:
+                pacer.hear(known.places.values(), now)
+
+    def backlog_has_ended(self) -> bool:
+        """True once, when the engines have taken in the last of a backlog."""
+        if self.backlogged or self.intake.unread or self._replica.waiting_rows:
+            return False
+        ended, self._had_backlog = self._had_backlog, False
+        return ended
+
+    def lags(self) -> Iterable[tuple[TopicPartition, int]]:
+        positions = self.positions() | self._fetched_to
+        return ((p, self._member.lag(p, offset) or 0) for p, offset in positions.items())
+
+    def positions(self) -> dict[TopicPartition, int]:
+        """How far each partition has been taken in."""
+        shards = {self.log_of(n): held.shard.next_offset for n, held in self._replica.held.items()}
+        return shards | {p: lane.next_offset for p, lane in self.intake.lanes.items()}
+
+    def log_of(self, shard: int) -> TopicPartition:
+        return TopicPartition(self._samples, shard)
+
+    def _fetch(self, seconds: float, paused: set[TopicPartition]) -> bool:
+        self._member.pause_only(paused | self._cluster.held_back)
+        try:
+            fetches = self._member.poll(seconds)
+        except Rebalancing:
+            return False
+        except errors.OffsetOutOfRangeError as error:
+            self._step_over_gaps(error.args[0])
+            return True
+        for fetch in fetches:
+            partition = fetch.topic_partition
+            if partition.topic == self._samples:
+                self.unapplied.append(fetch)
+                continue
+            self.intake.add(fetch)
+            self.backlogged.discard(partition)
+            left = self._member.lag(partition, fetch.next_fetch_offset)
+            if left and fetch.bytes_read >= _FULL_FETCH:
+                self.backlogged.add(partition)
+                self._had_backlog = True
+        self.listen(time.time_ns())
+        return bool(fetches)
+
+    def _step_over_gaps(self, offsets: dict[TopicPartition, int]) -> None:
+        first = first_offsets(self._cluster.admin, offsets)
+        for partition, offset in offsets.items():
+            if partition.topic == self._samples or offset >= first[partition]:
+                raise BrokerError(f"{partition.topic} no longer has offset {offset}")
+            # What came before the gap is read first. The next fetch reports it again.
+            if partition not in self.intake.unread:
+                self._replica.skipped(partition, offset, first[partition])
+                self._member.consumer.seek(partition, first[partition])
+                self.intake.lanes[partition].next_offset = first[partition]
