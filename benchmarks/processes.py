@@ -1,5 +1,6 @@
 """Running a program to be measured: its wall time, CPU time and peak memory."""
 
+import contextlib
 import json
 import os
 import re
@@ -38,11 +39,25 @@ def run(*command, env=None):
 
 
 def usage(pid):
-    """CPU seconds, resident MB and peak MB of a running process, from Linux's /proc."""
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    """CPU seconds, resident MB and peak MB of a running service and its helper, from /proc."""
+    # Not at the top, since this file also runs alone.
+    from tests.support.service import children
+
+    seconds, now, peak = map(sum, zip(*map(_own_usage, [pid, *children(pid)]), strict=True))
+    # The files in memory that the two share are in neither's resident size.
+    shared = 0
+    for file in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(OSError):
+            shared += file.stat().st_blocks * 512e-6 if "memfd" in str(file.readlink()) else 0
+    return seconds, now + shared, peak + shared
+
+
+def _own_usage(pid):
+    """With the time of the children that have ended."""
+    ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15]
     status = Path(f"/proc/{pid}/status").read_text()
     now, peak = (int(re.search(rf"{key}:\s*(\d+)", status)[1]) / 1000 for key in ("VmRSS", "VmHWM"))
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK"), now, peak
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), now, peak
 
 
 def total(page, name):

@@ -4,31 +4,42 @@ This stands in for the fetcher's `PartitionRecords`, a private class, and is why
 minor version is pinned. Only committed records are given.
 """
 
-import struct
-import threading
-import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
-import lz4.frame
 import numpy as np
-import zstandard
 from crc32c import crc32c
-from kafka import KafkaConsumer, TopicPartition, codec
+from kafka import KafkaConsumer, TopicPartition
+from numpy.typing import NDArray
 
 from streamcp.core.events import Ints
 from streamcp.errors import BrokerError
-from streamcp.kafka_io.splitting import COUNT, END, OFFSET, TIME, split
+from streamcp.kafka_io import splitting
+from streamcp.kafka_io.codecs import decompress
+from streamcp.kafka_io.splitting import BASE_OFFSET, CODEC, COUNT, HEADER_BYTES, START, STOP
 from streamcp.wire.lines import Lines
 
-LARGEST_BATCH = 128 * 2**20
-"""Bytes in one record batch, after decompression."""
-
-_HEADER = struct.Struct(">qiibIhiqqq6xi")
-_LENGTH_ENDS, _CHECKED_FROM = 12, 21
+_HEADER = np.dtype(
+    [
+        ("offset", ">i8"),
+        ("length", ">i4"),
+        ("epoch", ">i4"),
+        ("magic", "i1"),
+        ("crc", ">u4"),
+        ("flags", ">i2"),
+        ("last_delta", ">i4"),
+        ("base_time", ">i8"),
+        ("top_time", ">i8"),
+        ("producer", ">i8"),
+        ("producer_epoch", ">i2"),
+        ("sequence", ">i4"),
+        ("count", ">i4"),
+    ]
+)
+_CHECKED_FROM = 21
 _CODEC, _APPEND_TIME, _TRANSACTIONAL, _CONTROL = 7, 8, 16, 32
-_SMALLEST_RECORD = 7
 # Small enough that a piece of nothing but dead letters takes about a second.
 _PIECE_RECORDS, _PIECE_BYTES = 8192, 2**20
 
@@ -68,135 +79,112 @@ class Fetch:
         self.first_offset = self.next_fetch_offset = fetch_offset
         self.leader_epoch = -1
         self.bytes_read = 0
-        self._data: memoryview | None = memoryview(records._buffer)
+        self._data, self._drained = memoryview(records._buffer), False
         self._aborted = sorted((t.first_offset, t.producer_id) for t in aborted_transactions or ())
         self._on_drain = on_drain
         self._check_crcs = check_crcs
-        self._batches: list[tuple[Any, ...]] = []
+        self._batches: Ints = np.empty((0, STOP + 1), np.int64)
 
     def __bool__(self) -> bool:
-        return self._data is not None
+        return not self._drained
 
     def drain(self) -> None:
-        if self._data is not None:
-            self._data = None
+        if not self._drained:
+            self._drained = True
             self._on_drain(self)
 
     def take(self, _limit: int | None = None) -> list["Fetch"]:
-        self._find_committed(self._data or memoryview(b""))
+        if not self._drained:
+            self._find_committed()
         self.drain()
         return [self] if self.next_fetch_offset > self.first_offset else []
 
     def pieces(self) -> Iterator[Piece]:
         """The messages, opened a few at a time so that memory does not depend on compression."""
-        bodies: list[Any] = []
-        batches: list[tuple[int, int, int, int, int]] = []
-        unreadable: list[tuple[int, bytes]] = []
-        records = size = 0
-        for offset, count, base_time, append_time, codec_id, stored in self._batches:
-            if records >= _PIECE_RECORDS or size >= _PIECE_BYTES:
-                yield self._piece(bodies, batches, unreadable, offset)
-                bodies, batches, unreadable, records, size = [], [], [], 0, 0
-            body = _decompress(codec_id, stored) if codec_id else stored
-            if body is None or not 0 <= count * _SMALLEST_RECORD <= len(body):
-                unreadable.append((offset, bytes(stored)))
-                continue
-            bodies.append(body)
-            batches.append((offset, count, base_time, append_time, len(body)))
-            records += count
-            size += len(body)
-        yield self._piece(bodies, batches, unreadable, self.next_fetch_offset)
-
-    def _find_committed(self, data: memoryview) -> None:
-        aborted, aborting = self._aborted[::-1], set()
-        at, last_start = 0, len(data) - _HEADER.size
-        while at <= last_start:
-            (
-                offset,
-                length,
-                epoch,
-                magic,
-                crc,
-                flags,
-                delta,
-                base_time,
-                top_time,
-                producer,
-                count,
-            ) = _HEADER.unpack_from(data, at)
-            end = at + _LENGTH_ENDS + length
-            if end > len(data):
-                break
-            if magic != 2 or (self._check_crcs and crc != crc32c(data[at + _CHECKED_FROM : end])):
-                topic, partition = self.topic_partition
-                cause = "is damaged" if magic == 2 else "is in a format from before Kafka 0.11"
-                raise BrokerError(f"the batch at {topic}[{partition}] offset {offset} {cause}")
-            body, at = data[at + _HEADER.size : end], end
-            self.leader_epoch = epoch
-            self.next_fetch_offset = max(self.next_fetch_offset, offset + delta + 1)
-            while aborted and aborted[-1][0] <= offset + delta:
-                aborting.add(aborted.pop()[1])
-            if flags & _CONTROL:
-                # A marker ends its producer's transaction. Compaction can leave the batch empty.
-                if count:
-                    aborting.discard(producer)
-            elif count and not (flags & _TRANSACTIONAL and producer in aborting):
-                append_time = top_time if flags & _APPEND_TIME else -1
-                self._batches.append((offset, count, base_time, append_time, flags & _CODEC, body))
-        self.bytes_read = at
-
-    def _piece(
-        self,
-        bodies: list[Any],
-        batches: list[tuple[int, int, int, int, int]],
-        unreadable: list[tuple[int, bytes]],
-        next_offset: int,
-    ) -> Piece:
+        left = self._batches
         while True:
-            joined = np.frombuffer(b"".join(bodies), np.uint8)
-            table = np.array(batches, np.int64).reshape(-1, 5)
-            marks = np.empty((3, table[:, COUNT].sum()), np.int64)
-            # A record's own framing is longer than the newline that takes its place.
-            text = np.empty(len(joined), np.uint8)
-            count, written = split()(joined, table, self.first_offset, text, marks)
-            if count >= 0:
+            counts = left[:, COUNT].clip(0)
+            before = np.cumsum(counts) - counts
+            data, batches = self._opened(left[: np.count_nonzero(before < _PIECE_RECORDS)])
+            stored, left = left[: len(batches)], left[len(batches) :]
+            next_offset = int(left[0, BASE_OFFSET]) if len(left) else self.next_fetch_offset
+            yield self._piece(np.frombuffer(data, np.uint8), batches, stored, next_offset)
+            if not len(left):
+                return
+
+    def _find_committed(self) -> None:
+        data = np.frombuffer(self._data, np.uint8)
+        edges = np.empty(len(data) // HEADER_BYTES + 1, np.int64)
+        if not (count := splitting.find_batches()(data, edges)):
+            return
+        edges = edges[: count + 1]
+        # A header at every byte, of which those at the edges are real.
+        headers = np.ndarray(len(data) - HEADER_BYTES + 1, _HEADER, data, strides=1)[edges[:-1]]
+        self._check(headers, edges)
+        last_offsets = headers["offset"] + headers["last_delta"]
+        self.bytes_read, self.leader_epoch = int(edges[-1]), int(headers["epoch"][-1])
+        self.next_fetch_offset = max(self.next_fetch_offset, int(last_offsets.max()) + 1)
+        flags = headers["flags"]
+        # Compaction can leave a batch empty.
+        wanted = (headers["count"] != 0) & (flags & _CONTROL == 0)
+        if self._aborted:
+            wanted &= ~self._in_aborted(headers, last_offsets)
+        append_time = np.where(flags & _APPEND_TIME, headers["top_time"], -1)
+        columns = headers["offset"], headers["count"], headers["base_time"], append_time
+        spans = edges[:-1] + HEADER_BYTES, edges[1:]
+        self._batches = np.column_stack([*columns, flags & _CODEC, *spans])[wanted]
+
+    def _check(self, headers: NDArray[Any], edges: Ints) -> None:
+        bad = headers["magic"] != 2
+        if self._check_crcs:
+            data, spans = self._data, pairwise(edges.tolist())
+            bad |= headers["crc"] != [crc32c(data[at + _CHECKED_FROM : end]) for at, end in spans]
+        if bad.any():
+            (topic, partition), header = self.topic_partition, headers[bad.argmax()]
+            cause = (
+                "is damaged" if header["magic"] == 2 else "is in a format from before Kafka 0.11"
+            )
+            raise BrokerError(
+                f"the batch at {topic}[{partition}] offset {header['offset']} {cause}"
+            )
+
+    def _in_aborted(self, headers: NDArray[Any], last_offsets: Ints) -> NDArray[np.bool_]:
+        aborted, aborting, found = self._aborted[::-1], set(), []
+        rows = headers[["flags", "producer", "count"]].tolist()
+        for last_offset, (flags, producer, count) in zip(last_offsets.tolist(), rows, strict=True):
+            while aborted and aborted[-1][0] <= last_offset:
+                aborting.add(aborted.pop()[1])
+            # A marker ends its producer's transaction.
+            if flags & _CONTROL and count:
+                aborting.discard(producer)
+            found.append(flags & _TRANSACTIONAL and producer in aborting)
+        return np.array(found, np.bool_)
+
+    def _opened(self, batches: Ints) -> tuple[memoryview | bytes, Ints]:
+        """The records of as many of the batches as make a piece, and where each one's lie."""
+        if not batches[:, CODEC].any():
+            return self._data, batches
+        bodies, edges = [], [0]
+        for codec, start, stop in batches[:, [CODEC, START, STOP]].tolist():
+            # One that cannot be opened is left with no room for its records, and so is malformed.
+            bodies.append(decompress(codec, self._data[start:stop]) or b"")
+            edges.append(edges[-1] + len(bodies[-1]))
+            if edges[-1] >= _PIECE_BYTES:
                 break
-            unreadable.append((batches.pop(written)[0], bytes(bodies.pop(written))))
-        values = Lines(text[:written], marks[END, :count])
-        return Piece(values, marks[OFFSET, :count], marks[TIME, :count], unreadable, next_offset)
+        opened = batches[: len(bodies)].copy()
+        opened[:, START], opened[:, STOP] = edges[:-1], edges[1:]
+        return b"".join(bodies), opened
 
-
-def _unzstd(stored: memoryview) -> bytes:
-    with _zstd.decompressor.stream_reader(stored, read_across_frames=True) as reader:
-        parts, size = [], 0
-        while size <= LARGEST_BATCH and (part := reader.read(_PIECE_BYTES)):
-            parts.append(part)
-            size += len(part)
-    return b"".join(parts)
-
-
-class _Zstd(threading.local):
-    """A decompressor is slow to make, and cannot be shared."""
-
-    def __init__(self) -> None:
-        self.decompressor = zstandard.ZstdDecompressor()
-
-
-_zstd = _Zstd()
-_DECOMPRESSORS: dict[int, Callable[[memoryview], bytes]] = {
-    1: lambda stored: zlib.decompressobj(31).decompress(stored, LARGEST_BATCH + 1),
-    # Snappy expands by about twenty times at most, so it needs no bound.
-    2: lambda stored: codec.snappy_decode(bytes(stored)),
-    3: lambda stored: lz4.frame.decompress_chunk(
-        lz4.frame.create_decompression_context(), stored, max_length=LARGEST_BATCH + 1
-    )[0],
-    4: _unzstd,
-}
-
-
-def _decompress(codec_id: int, stored: memoryview) -> bytes | None:
-    try:
-        body = _DECOMPRESSORS[codec_id](stored)
-    except Exception:  # Each codec has errors of its own.
-        return None
-    return body if len(body) <= LARGEST_BATCH else None
+    def _piece(self, data: NDArray[np.uint8], batches: Ints, stored: Ints, end: int) -> Piece:
+        sizes, unreadable = batches[:, STOP] - batches[:, START], []
+        # A record's own framing is longer than the newline that takes its place.
+        text = np.empty(sizes.sum(), np.uint8)
+        most = batches[:, COUNT].clip(0, sizes // splitting.SMALLEST_RECORD).sum()
+        marks = np.empty((3, most), np.int64)
+        while (found := splitting.split()(data, batches, self.first_offset, text, marks))[0] < 0:
+            offset, start, stop = stored[found[1], [BASE_OFFSET, START, STOP]].tolist()
+            unreadable.append((offset, bytes(self._data[start:stop])))
+            batches[found[1], COUNT] = 0
+        count, written = found
+        offsets, times_ms, ends = marks[:, :count]
+        return Piece(Lines(text[:written], ends), offsets, times_ms, unreadable, end)

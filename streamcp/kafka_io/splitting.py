@@ -7,10 +7,29 @@ from numba import types
 from streamcp.compiling import array, compiled, entry_point
 from streamcp.wire.lines import NEWLINE
 
-# The columns of `batches`.
-BASE_OFFSET, COUNT, BASE_TIME, APPEND_TIME, SIZE = range(5)
+HEADER_BYTES, _LENGTH_ENDS = 61, 12
+SMALLEST_RECORD = 7
+# The columns of `batches`. A batch's records lie from START to STOP.
+BASE_OFFSET, COUNT, BASE_TIME, APPEND_TIME, CODEC, START, STOP = range(7)
 # The rows of `marks`.
 OFFSET, TIME, END = range(3)
+
+
+@entry_point(array("u1"), array("i8", writable=True))
+def find_batches(data: Any, edges: Any) -> int:
+    """Write where each whole batch starts, and then where the last ends. Returns their number."""
+    count = at = edges[0] = 0
+    while at + HEADER_BYTES <= len(data):
+        length = 0
+        for i in range(_LENGTH_ENDS - 4, _LENGTH_ENDS):
+            length = length << 8 | data[at + i]
+        # A length that is too short is damage, which the checksum will show.
+        at += max(_LENGTH_ENDS + types.int32(length), HEADER_BYTES)
+        if at > len(data):
+            break
+        count += 1
+        edges[count] = at
+    return count
 
 
 @entry_point(
@@ -25,9 +44,11 @@ def split(bodies: Any, batches: Any, first_offset: int, text: Any, marks: Any) -
 
     Returns the number of records and the bytes written, or -1 and the batch that is malformed.
     """
-    count, written, end = 0, 0, 0
+    count = written = 0
     for number in range(len(batches)):
-        at, end = end, end + batches[number, SIZE]
+        at, end = batches[number, START], batches[number, STOP]
+        if not 0 <= batches[number, COUNT] * SMALLEST_RECORD <= end - at:
+            return -1, number
         for _ in range(batches[number, COUNT]):
             length, at = _varint(bodies, at, end)
             record_end = at + length

@@ -10,7 +10,8 @@ from streamcp.config.monitor import MonitorSettings
 from streamcp.core import merge
 from streamcp.core.events import ascending
 from streamcp.core.plan import Plan
-from streamcp.kafka_io.batches import LARGEST_BATCH, Piece
+from streamcp.kafka_io.batches import Piece
+from streamcp.kafka_io.codecs import LARGEST_BATCH
 from streamcp.wire import rejections, samples
 from streamcp.wire.decoder import Decoded, EventDecoder
 from streamcp.wire.rejections import Headers, Origin, Reason

@@ -1,5 +1,6 @@
 """Input that cannot be used, and the dead letters that keep it."""
 
+import functools
 import json
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal, NamedTuple
@@ -57,11 +58,10 @@ def dead_letter(
     origin: Origin, offset: int, reason: Reason, detail: str, value: bytes, **more: object
 ) -> tuple[bytes, Headers]:
     """The value as it came, so that it can be sent again, with the story in its headers."""
-    headers = {**origin._asdict(), "offset": offset, "reason": reason, "detail": detail, **more}
+    story = {"offset": offset, "reason": reason, "detail": detail, **more}
     if len(value) > LARGEST_VALUE:
-        headers["truncated_from"] = len(value)
-    encoded = [(key, str(text).encode(errors="replace")) for key, text in headers.items()]
-    return value[:LARGEST_VALUE], encoded
+        story["truncated_from"] = len(value)
+    return value[:LARGEST_VALUE], [*_origin_headers(origin), *_headers(story)]
 
 
 def dead_letters(
@@ -83,6 +83,15 @@ def dead_letters(
                 positions = [r.position for r in rejected[start : start + _LISTED_POSITIONS]]
                 value = _some_of(array, positions) or values[message]
                 yield dead_letter(origin, offset, reason, detail, value, positions=positions)
+
+
+@functools.lru_cache(1024)
+def _origin_headers(origin: Origin) -> Headers:
+    return _headers(origin._asdict())
+
+
+def _headers(texts: dict[str, object]) -> Headers:
+    return [(key, str(text).encode("utf-8", "replace")) for key, text in texts.items()]
 
 
 def _elements(value: bytes) -> list[Any]:

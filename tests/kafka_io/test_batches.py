@@ -5,6 +5,7 @@ import struct
 import time
 from contextlib import ExitStack, closing
 from types import SimpleNamespace
+from unittest import mock
 
 import confluent_kafka
 import pytest
@@ -15,7 +16,7 @@ from kafka import TopicPartition
 from kafka.record.default_records import DefaultRecordBatchBuilder
 
 from streamcp.errors import BrokerError
-from streamcp.kafka_io import batches, clients
+from streamcp.kafka_io import batches, clients, codecs
 from streamcp.kafka_io.committed import end_offsets, read_to_end
 
 CODECS = [None, "gzip", "snappy", "lz4", "zstd"]
@@ -161,7 +162,7 @@ def test_a_damaged_batch_is_an_error_that_says_where():
 
 @pytest.mark.parametrize("codec", [1, 2, 3, 4])
 def test_a_batch_that_opens_beyond_the_limit_is_set_aside(codec, monkeypatch):
-    monkeypatch.setattr(batches, "LARGEST_BATCH", 10_000)
+    monkeypatch.setattr(codecs, "LARGEST_BATCH", 10_000)
 
     [piece] = pieces_of(built([b"0" * 20_000], codec) + built([b"next"], offset=1))
 
@@ -185,6 +186,30 @@ def test_a_malformed_batch_never_touches_the_next(changes):
     for place, byte in changes:
         batch[place] = byte
 
-    [piece] = pieces_of(signed(batch) + built([b"next"], offset=3))
+    pieces = pieces_of(signed(batch) + built([b"next"], offset=3))
 
-    assert rows([piece])[-1] == (3, 1000, b"next")
+    assert rows(pieces)[-1] == (3, 1000, b"next")
+
+
+@pytest.mark.parametrize("length", [-(2**31), -12, 0, 48])
+def test_a_length_that_is_too_short_is_damage(length):
+    batch = built([b"value"] * 20, offset=12)
+    struct.pack_into(">i", batch, 8, length)
+
+    with pytest.raises(BrokerError, match="offset 12 is damaged"):
+        pieces_of(batch)
+
+
+@given(st.lists(st.tuples(st.integers(1, 30), st.integers(0, 4)), min_size=1, max_size=12))
+def test_any_mix_of_batches_is_read_whole_and_in_order(shapes):
+    data, values = b"", []
+    for count, codec in shapes:
+        some = [b"%40d" % (len(values) + i) for i in range(count)]
+        data += built(some, codec, len(values))
+        values += some
+
+    with mock.patch.multiple(batches, _PIECE_RECORDS=40, _PIECE_BYTES=900):
+        pieces = pieces_of(data)
+
+    assert rows(pieces) == [(offset, 1000, value) for offset, value in enumerate(values)]
+    assert all(piece.next_offset == piece.offsets[-1] + 1 for piece in pieces)
