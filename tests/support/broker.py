@@ -198,6 +198,30 @@ class Broker:
         _run(_java("kafka.tools.StorageTool", "format", "-t", _CLUSTER_ID, "-c", config, *users))
 
 
+@contextlib.contextmanager
+def three_brokers():
+    """A cluster that keeps three copies of Kafka's own topics. The first node is its controller."""
+    replicated = {
+        "offsets.topic.replication.factor": 3,
+        "transaction.state.log.replication.factor": 3,
+        "transaction.state.log.min.isr": 2,
+    }
+    with contextlib.ExitStack() as stack:
+        nodes = [stack.enter_context(Broker(properties=replicated))]
+        for number in (2, 3):
+            node = Broker(properties=replicated)
+            listener = f"PLAINTEXT://{node.servers}"
+            node.properties |= {
+                "node.id": number,
+                "process.roles": "broker",
+                "listeners": listener,
+                "advertised.listeners": listener,
+                "controller.quorum.voters": f"1@{nodes[0].address('CONTROLLER')}",
+            }
+            nodes.append(stack.enter_context(node))
+        yield nodes
+
+
 class RunningBroker:
     """A broker that was started elsewhere."""
 
