@@ -6,6 +6,7 @@ settings that correctness rests on. `overrides` come from our own code, and can.
 
 import contextlib
 import logging
+import time
 from collections import Counter
 from collections.abc import Mapping
 from difflib import get_close_matches
@@ -59,6 +60,7 @@ _FIXED = {
     "transactional_id": None,
 }
 _ATTEMPTS_PER_SERVER = 2
+_PAUSE_SECONDS = 0.05
 
 # At DEBUG these print the whole config, and SASL requests, with the password in them.
 for _name in ("kafka.admin.client", "kafka.net.connection", "kafka.protocol.parser"):
@@ -108,7 +110,7 @@ def _connect(kind: Any, options: Options, overrides: Options) -> Any:
     def connected_network(**settings: Any) -> KafkaNetClient:
         selector = NetworkSelector(**settings)
         connections = _Connections(selector, **settings)
-        networks.append(KafkaNetClient(net=selector, manager=connections))
+        networks.append(_Network(net=selector, manager=connections))
         connections.bootstrap(settings["bootstrap_timeout_ms"])
         return networks[0]
 
@@ -123,6 +125,16 @@ def _connect(kind: Any, options: Options, overrides: Options) -> Any:
         if isinstance(error, errors.KafkaConfigurationError | ValueError | TypeError):
             raise InputError(f"the Kafka options cannot be used: {error}") from error
         raise
+
+
+class _Network(KafkaNetClient):  # type: ignore[misc]
+    def await_ready(self, node_id: Any, timeout_ms: float = 30_000) -> bool:
+        """If this raises for a coordinator that has gone, the producer drops its request."""
+        try:
+            return bool(super().await_ready(node_id, timeout_ms))
+        except errors.KafkaConnectionError:
+            time.sleep(_PAUSE_SECONDS)
+            return False
 
 
 class _Connections(KafkaConnectionManager):  # type: ignore[misc]

@@ -139,14 +139,17 @@ class Cluster:
 
     def trim(self, offsets: dict[TopicPartition, int]) -> None:
         """Delete the samples that a committed snapshot holds. Failing to costs only disk."""
-        offsets = {partition: offset for partition, offset in offsets.items() if offset}
-        if not offsets or not self._may_trim:
-            return
-        try:
-            self.admin.delete_records(offsets)
-        except errors.KafkaError as error:
-            self._may_trim = not isinstance(error, errors.AuthorizationError)
-            log.warning("cannot trim %s, so it grows: %s", self._settings.topic("samples"), error)
+        for partition, offset in offsets.items():
+            if not (offset and self._may_trim):
+                continue
+            try:
+                self.admin.delete_records({partition: offset}, timeout_ms=1)
+            except errors.RequestTimedOutError:
+                # The leader has deleted them, and its followers would take half a second to say so.
+                pass
+            except errors.KafkaError as error:
+                self._may_trim = not isinstance(error, errors.AuthorizationError)
+                log.warning("cannot trim %s, so it grows: %s", partition.topic, error)
 
     def _describe(self, names: list[str]) -> dict[str, tuple[str, int]]:
         found = self.admin.describe_topics(names)

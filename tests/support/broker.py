@@ -200,26 +200,24 @@ class Broker:
 
 @contextlib.contextmanager
 def three_brokers():
-    """A cluster that keeps three copies of Kafka's own topics. The first node is its controller."""
-    replicated = {
-        "offsets.topic.replication.factor": 3,
-        "transaction.state.log.replication.factor": 3,
-        "transaction.state.log.min.isr": 2,
-    }
+    """Brokers 1 to 3, which keep three copies of Kafka's own topics, under one controller."""
     with contextlib.ExitStack() as stack:
-        nodes = [stack.enter_context(Broker(properties=replicated))]
-        for number in (2, 3):
-            node = Broker(properties=replicated)
-            listener = f"PLAINTEXT://{node.servers}"
-            node.properties |= {
+        nodes = [stack.enter_context(contextlib.closing(Broker())) for _ in range(4)]
+        for number, node in enumerate(nodes):
+            role, listener = ("broker", "PLAINTEXT") if number else ("controller", "CONTROLLER")
+            address = f"{listener}://{node.address(listener)}"
+            node.properties = {
                 "node.id": number,
-                "process.roles": "broker",
-                "listeners": listener,
-                "advertised.listeners": listener,
-                "controller.quorum.voters": f"1@{nodes[0].address('CONTROLLER')}",
+                "process.roles": role,
+                "listeners": address,
+                "advertised.listeners": address,
+                "controller.quorum.voters": f"0@{nodes[0].address('CONTROLLER')}",
+                "offsets.topic.replication.factor": 3,
+                "transaction.state.log.replication.factor": 3,
+                "transaction.state.log.min.isr": 2,
             }
-            nodes.append(stack.enter_context(node))
-        yield nodes
+            node.start()
+        yield nodes[1:]
 
 
 class RunningBroker:
