@@ -4,6 +4,7 @@ import json
 import sys
 import time
 
+import msgspec
 import numpy as np
 import yaml
 from river.drift import ADWIN
@@ -13,6 +14,10 @@ from benchmarks import processes
 from benchmarks.speed.results import race
 from benchmarks.speed.service import PEERS
 from benchmarks.streams import ALPHA, Stream
+from streamcp.config.monitor import MonitorSettings
+from streamcp.config.plans import plan_for
+from streamcp.core.engine import Engine
+from streamcp.core.events import Events
 from tests.support.service import STREAMCP
 
 
@@ -24,6 +29,10 @@ def write_file(folder, stream, **monitor):
     kafka = {"bootstrap_servers": "127.0.0.1:9092"}
     config.write_text(yaml.safe_dump({"kafka": kafka, "monitors": {"bench": settings}}))
     return data, config
+
+
+def _parse_only(*arguments):
+    return lambda: processes.run(sys.executable, PEERS / "polars_parse.py", *arguments)[0]
 
 
 def backtest(folder, rows, runs):
@@ -42,7 +51,8 @@ def backtest(folder, rows, runs):
         assert 0.8 < found["ours"]["false_alarms"] / false_alarms < 1.05
         return cost
 
-    return race("backtest", "pandas, numpy.quantile and ADWIN", rows, ours, theirs, runs)
+    part = _parse_only(data, "timestamp,score,label,country", "numba", "scipy.special", "pydantic")
+    return race("backtest", "pandas, numpy.quantile and ADWIN", rows, ours, theirs, runs, part)
 
 
 def calibrate(folder, rows, runs):
@@ -60,7 +70,8 @@ def calibrate(folder, rows, runs):
         assert int(printed.split()[0]) == len(negatives)
         return cost
 
-    return race("calibrate", "pandas.read_csv and numpy.quantile", rows, ours, theirs, runs)
+    part = _parse_only(data, "score,label", "numpy")
+    return race("calibrate", "pandas.read_csv and numpy.quantile", rows, ours, theirs, runs, part)
 
 
 def engine(_folder, rows, runs):
@@ -87,4 +98,16 @@ def engine(_folder, rows, runs):
             drifts += detector.drift_detected
         return processes.Cost(time.perf_counter() - started, time.process_time() - cpu, 0)
 
-    return race("engine, batches of 10,000", "river ADWIN", rows, ours, theirs, runs)
+    def without_watchers():
+        settings = MonitorSettings(
+            input={"topic": "scores"}, target={"alpha": ALPHA}, recalibrate={"every_events": 10_000}
+        )
+        bare = Engine(msgspec.structs.replace(plan_for("bench", settings), watch=False))
+        group, times = np.zeros(10_000, np.int32), np.arange(rows).reshape(-1, 10_000)
+        started = time.perf_counter()
+        for batch, when in zip(scores.reshape(-1, 10_000), times, strict=True):
+            bare.update(Events(["all"], group, when, batch, labels), when)
+        return processes.Cost(time.perf_counter() - started, 0, 0)
+
+    case = "engine, batches of 10,000"
+    return race(case, "river ADWIN", rows, ours, theirs, runs, without_watchers)

@@ -29,7 +29,7 @@ def main(argv: list[str] | None = None) -> int:
     """Run one command. The exit status is 2 for bad input and 1 for any other failure."""
     # Nothing here multiplies matrices, and OpenBLAS's threads would spin while the command starts.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Imports, and fetches of small batches, make objects by the thousand and almost no cycles.
+    # Imports make objects by the thousand, and almost no garbage.
     gc.set_threshold(50_000)
     # Python's last collections would walk all of numba's objects, for half a second.
     atexit.register(gc.freeze)

@@ -66,7 +66,7 @@ class DelimitedSheet(Sheet):
         """The wanted columns, or None unless each line is a row as wide as the header."""
         if self._has_bare_returns:
             return None
-        quoted = self._source.data.find(b'"', self._start) >= 0
+        quoted = self._source.has(b'"', self._start)
         columns = range(len(self.columns))
         # Whole numbers are parsed fastest, but a later row may not be one.
         for types in dict.fromkeys(

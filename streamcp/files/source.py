@@ -33,6 +33,14 @@ class Source:
         """The content in a form that Polars reads without a copy."""
         return self.path or bytes(self.data)
 
+    def has(self, needle: bytes, start: int) -> bool:
+        """Whether those bytes occur from there on."""
+        found = self.data.find(needle, start) >= 0
+        # Polars maps the file too, and the pages would count twice towards our memory.
+        if isinstance(self.data, mmap.mmap) and sys.platform == "linux":
+            self.data.madvise(mmap.MADV_DONTNEED)
+        return found
+
     def text(self) -> IO[str]:
         """The content as lines of text, with their ends as they are."""
         stream = self.path.open("rb") if self.path else io.BytesIO(self.data)

@@ -4,7 +4,6 @@ kafka-python asks for 4 KiB at a time, waits for the GIL after each, and then co
 seven times while holding it. This replaces two private methods of a connection.
 """
 
-import io
 import ssl
 from typing import Any
 
@@ -18,12 +17,23 @@ def read_whole_responses(transport: Any) -> None:
     transport._sock_recv = _Receiver(transport).receive
 
 
-class _Response(io.BytesIO):
-    def read(self, size: int | None = None, /) -> Any:
+class _Response:
+    """What the library's parser needs of a file."""
+
+    def __init__(self, data: memoryview) -> None:
+        self._data, self._at = data, 0
+
+    def read(self, size: int | None = None) -> bytes | memoryview:
         """A large body is given as a view. A SASL reply, which is small, has to be bytes."""
-        if size is None and len(rest := self.getbuffer()[self.tell() :]) > _LARGEST_COPIED:
-            return rest
-        return super().read(size)
+        part = self._data[self._at :][:size]
+        self._at += len(part)
+        return part if size is None and len(part) > _LARGEST_COPIED else bytes(part)
+
+    def seek(self, at: int) -> None:
+        self._at = at
+
+    def tell(self) -> int:
+        return self._at
 
 
 class _Receiver:
@@ -42,8 +52,7 @@ class _Receiver:
                 if self._filled < len(self._buffer):
                     continue
                 if self._in_body:
-                    self._buffer.release()
-                    responses.append(self._response)
+                    responses.append(_Response(self._buffer))
                     self._expect(None)
                 else:
                     size = int.from_bytes(self._buffer, signed=True)
@@ -63,5 +72,5 @@ class _Receiver:
     def _expect(self, body_size: int | None) -> None:
         """Await a body of that size, or else the size of the next."""
         self._in_body = body_size is not None
-        self._response = _Response(bytes(_SIZE_BYTES if body_size is None else body_size))
-        self._buffer, self._filled = self._response.getbuffer(), 0
+        self._buffer = memoryview(bytearray(_SIZE_BYTES if body_size is None else body_size))
+        self._filled = 0

@@ -144,9 +144,10 @@ class Cluster:
                 continue
             try:
                 self.admin.delete_records({partition: offset}, timeout_ms=1)
-            except errors.RequestTimedOutError:
+            except errors.RequestTimedOutError as timeout:
                 # The leader has deleted them, and its followers would take half a second to say so.
-                pass
+                # The traceback is part of a cycle, which would keep the caller's step alive.
+                timeout.__traceback__ = None
             except errors.KafkaError as error:
                 self._may_trim = not isinstance(error, errors.AuthorizationError)
                 log.warning("cannot trim %s, so it grows: %s", partition.topic, error)

@@ -11,6 +11,8 @@ def tune_memory() -> None:
     """Call it once the libraries are imported."""
     # Their objects live for good, and the collector would walk them all, again and again.
     gc.freeze()
+    # Often, since the cycle that a caught timeout leaves can hold a whole fetch or step.
+    gc.set_threshold(700)
     _keep_freed_memory()
 
 
