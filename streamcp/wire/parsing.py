@@ -153,12 +153,17 @@ def _flattened(
         return Parsed(found, np.arange(len(found)), np.full(len(found), ALONE), rejections)
     counts = np.ones(len(found), np.int64)
     counts[arrays] = [len(found[message]) for message in arrays]
-    positions = np.full(counts.sum(), ALONE)
+    messages, firsts = np.repeat(np.arange(len(found)), counts), np.cumsum(counts) - counts
+    in_array = np.zeros(len(found), np.bool_)
+    in_array[arrays] = True
+    places = np.arange(len(messages)) - firsts.take(messages)
+    positions = np.where(in_array.take(messages), places, ALONE)
+    for message, kept in salvaged.items():
+        if kept:
+            positions[firsts[message] :][: len(kept)] = kept
     rows: list[Any] = []
     for before, message in pairwise([-1, *arrays]):
         rows += found[before + 1 : message]
-        first = len(rows)
         rows += found[message]
-        positions[first : len(rows)] = salvaged.get(message) or np.arange(len(rows) - first)
     rows += found[arrays[-1] + 1 :]
-    return Parsed(rows, np.repeat(np.arange(len(found)), counts), positions, rejections)
+    return Parsed(rows, messages, positions, rejections)
