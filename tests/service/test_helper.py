@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import time
 from contextlib import closing
 from pathlib import Path
 
@@ -155,13 +154,14 @@ def test_a_backlog_is_counted_exactly_whatever_becomes_of_it(
 
 
 @pytest.mark.skipif(os.cpu_count() < 2, reason="with one core there is no helper")
-def test_it_does_not_outlive_a_service_that_is_killed(deployment):
-    backlog(deployment, 100_000)
+def test_it_does_not_outlive_a_service_that_is_killed_in_a_backlog(deployment):
+    events = backlog(deployment)
     replica = deployment.start(process=True)
     [helper] = replica.wait_until(lambda: helpers_of(replica.process.pid))
-    time.sleep(1)
+    replica.wait_until(lambda: replica.total("streamcp_events_total"))
     assert not has_ended(helper)
 
     replica.kill()
 
     eventually(lambda: has_ended(helper))
+    await_events([replica.start()], events)
