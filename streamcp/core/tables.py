@@ -69,7 +69,7 @@ class Tables:
         # The slack is what makes sliding cheap: a buffer is moved down once per eighth of it.
         wanted = np.minimum(series["count"] + incoming, limit + 1) * 9 // 8 + 2
         for slot in np.flatnonzero((wanted > series["capacity"]) & (incoming > 0)).tolist():
-            capacity = min(max(3 * int(wanted[slot]), 32), (limit + 1) * 9 // 8 + 2)
+            capacity = min(max(2 * int(wanted[slot]), 32), (limit + 1) * 9 // 8 + 2)
             self.store(slot, column, *self.read(slot, column), capacity, alpha)
 
     def read(self, slot: int, column: int) -> tuple[Ints, Floats]:

@@ -26,7 +26,7 @@ from streamcp.wire.lines import Lines
 log = logging.getLogger(__name__)
 
 # Enough to keep it busy while the service runs the engines.
-_SLOTS = 24
+_SLOTS = 16
 _KEPT_BYTES = 2 * 2**20
 _IDLE_SECONDS, _RETRY_SECONDS = 60.0, 300.0
 

@@ -19,6 +19,8 @@ _STEP_ROWS = 300_000
 _SHARD_BACKLOG = 48
 # A smaller fetch that stops short of the end has met an open transaction.
 _FULL_FETCH = 2**18
+_FAR_BEHIND_BYTES = 32 * 2**20
+_BUSY_SECONDS = 1.0
 
 
 class Reading:
@@ -26,16 +28,31 @@ class Reading:
         self.intake = intake
         self.unapplied: list[Fetch] = []
         """Samples that have been fetched, and that their shards have not taken in."""
-        self.backlogged: set[TopicPartition] = set()
-        """Input partitions that had more to give than their last fetch could carry."""
+        self.backlogged: dict[TopicPartition, int] = {}
+        """About how many bytes are left in each input partition whose last fetch was full."""
         self._replica, self._cluster, self._member = replica, cluster, cluster.member
         self._samples = replica.settings.topic("samples")
         # Transaction markers take up offsets too, so this runs ahead of a shard's own offset.
         self._fetched_to = {p: at for p, at in self.positions().items() if p not in intake.lanes}
         self._had_backlog = False
+        self._busy_until = 0.0
         self._member.pause_only(cluster.held_back)
         for partition, offset in self.positions().items():
             self._member.consumer.seek(partition, offset)
+
+    @property
+    def busy(self) -> bool:
+        """Whether input has lately come faster than this process alone could read it."""
+        return bool(self.backlogged) or time.monotonic() < self._busy_until
+
+    @property
+    def far_behind(self) -> bool:
+        return sum(self.backlogged.values()) > _FAR_BEHIND_BYTES
+
+    def end_step(self) -> None:
+        if self.intake.unread:
+            self._busy_until = time.monotonic() + _BUSY_SECONDS
+        self._listen(time.time_ns())
 
     def take_input(self, seconds: float) -> bool:
         """Read a piece of the input, or else fetch, waiting that long. False if nothing came."""
@@ -44,9 +61,9 @@ class Reading:
             return False
         if any((self._member.lag(*at) or 0) > _SHARD_BACKLOG for at in self._fetched_to.items()):
             return self._fetch(seconds, set(intake.lanes))
-        if self.backlogged:
+        if self.busy:
             # Fetch and decode ahead, so that neither this process nor its helper waits.
-            if self._member.has_fetched and self.backlogged - intake.stocked:
+            if self._member.has_fetched and self.backlogged.keys() - intake.stocked:
                 self._fetch(0, intake.stocked)
             intake.share_out(time.time_ns())
         return intake.read_a_piece(time.time_ns()) or self._fetch(seconds, intake.stocked)
@@ -60,21 +77,6 @@ class Reading:
             for piece in fetch.pieces():
                 for offset, value in zip(piece.offsets.tolist(), piece.values, strict=True):
                     shard.apply(offset, value)
-
-    def listen(self, now: int) -> None:
-        """Tell the first stage how far its own partitions, and the other replicas', have got."""
-        # What is known of a paused partition's end is out of date.
-        paused = self._member.consumer.paused()
-        for partition, lane in self.intake.lanes.items():
-            at_end = self._member.lag(partition, lane.next_offset) == 0
-            lane.caught_up = at_end and partition not in paused
-        # Every shard is told of every partition's progress, so any one will do.
-        held = next(iter(self._replica.held.values()), None)
-        for pacer in self.intake.pacers.values():
-            if held is None:
-                pacer.hear_nothing(now)
-            elif (known := held.shard.inputs.get(pacer.topic)) and known.topic_id == pacer.topic_id:
-                pacer.hear(known.places.values(), now)
 
     def backlog_has_ended(self) -> bool:
         """True once, when the engines have taken in the last of a backlog."""
@@ -110,13 +112,29 @@ class Reading:
                 self.unapplied.append(fetch)
                 continue
             self.intake.add(fetch)
-            self.backlogged.discard(partition)
+            self.backlogged.pop(partition, None)
             left = self._member.lag(partition, fetch.next_fetch_offset)
             if left and fetch.bytes_read >= _FULL_FETCH:
-                self.backlogged.add(partition)
+                offsets = fetch.next_fetch_offset - fetch.first_offset
+                self.backlogged[partition] = left * fetch.bytes_read // offsets
                 self._had_backlog = True
-        self.listen(time.time_ns())
+        self._listen(time.time_ns())
         return bool(fetches)
+
+    def _listen(self, now: int) -> None:
+        """Tell the first stage how far its own partitions, and the other replicas', have got."""
+        # What is known of a paused partition's end is out of date.
+        paused = self._member.consumer.paused()
+        for partition, lane in self.intake.lanes.items():
+            at_end = self._member.lag(partition, lane.next_offset) == 0
+            lane.caught_up = at_end and partition not in paused
+        # Every shard is told of every partition's progress, so any one will do.
+        held = next(iter(self._replica.held.values()), None)
+        for pacer in self.intake.pacers.values():
+            if held is None:
+                pacer.hear_nothing(now)
+            elif (known := held.shard.inputs.get(pacer.topic)) and known.topic_id == pacer.topic_id:
+                pacer.hear(known.places.values(), now)
 
     def _step_over_gaps(self, offsets: dict[TopicPartition, int]) -> None:
         first = first_offsets(self._cluster.admin, offsets)

@@ -17,7 +17,7 @@ from streamcp.wire import samples
 
 # A transaction costs some milliseconds whatever it holds, so a step gathers work for a while.
 _SHORTEST_STEP, _LONGEST_STEP, _IDLE_STEP = 0.05, 0.3, 1.0
-_COMMIT_SECONDS, _FETCH_SECONDS = 60.0, 0.02
+_COMMIT_SECONDS, _FETCH_SECONDS = 60.0, 0.005
 
 
 class Session:
@@ -68,14 +68,14 @@ class Session:
         wait_until = started + min(_SHORTEST_STEP if soon else _IDLE_STEP, until_tick)
         end = started + max(until_tick, _SHORTEST_STEP)
         # Long steps make the most of a transaction, and short ones get a threshold out soon.
-        longest = _LONGEST_STEP if reading.backlogged else _SHORTEST_STEP
+        longest = _LONGEST_STEP if reading.far_behind else _SHORTEST_STEP
         self._note_removals()
         reading.apply()
         while time.monotonic() < end and reading.take_input(wait_until - time.monotonic()):
             reading.apply()
             wait_until = min(wait_until, started + _SHORTEST_STEP)
             end = min(end, time.monotonic() + longest)
-        reading.listen(time.time_ns())
+        reading.end_step()
 
     def _commit(self) -> None:
         replica, reading, now = self._replica, self._reading, time.time_ns()
@@ -110,7 +110,7 @@ class Session:
             step.offsets[p] = offset, note
         cluster.check_topic_ids()
         work = partial(commit, step, cluster.writer, cluster.member.generation())
-        hurry = self._replica.board.not_ready_because is None and bool(reading.backlogged)
+        hurry = self._replica.board.not_ready_because is None and reading.busy
         until = time.monotonic() + _LONGEST_STEP
 
         def read_on() -> bool:
