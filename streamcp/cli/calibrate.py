@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
         probability(args.confidence, "confidence")
     data = read_scores(args.data, args.score, args.label, data_options.label_codes(args))
     data_options.show_notes(data.notes)
-    rows, labels, others = len(data.score), None, data.score[:0]
+    labels, others = None, data.score[:0]
     if data.label is not None:
         # Unlabelled rows pass as the kind that does not count.
         labels = data.label != NEGATIVE if args.recall is None else data.label == POSITIVE
@@ -49,9 +49,9 @@ def run(args: argparse.Namespace) -> int:
     others_alarmed = float(found.alarms(others).mean()) if measurable else None
     if args.json:
         observed = "observed_recall" if args.recall is None else "observed_false_alarm_ratio"
-        print(json.dumps({**asdict(found), "rows": rows, observed: others_alarmed}))
+        print(json.dumps({**asdict(found), "rows": len(data.score), observed: others_alarmed}))
     else:
-        print(_report(found, rows, len(others), others_alarmed))
+        print(_report(found, len(data.score), len(others), others_alarmed))
     return 0 if found.status == "calibrated" else 1
 
 

@@ -41,7 +41,7 @@ class Job:
 
 
 class Helper:
-    """The process runs only while there is a backlog, and ends when its pipe closes."""
+    """The process runs only while it is wanted, and ends when its pipe closes."""
 
     def __init__(self, monitors: Mapping[str, MonitorSettings]) -> None:
         self._monitors = monitors

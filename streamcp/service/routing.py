@@ -8,7 +8,7 @@ import numpy as np
 
 from streamcp.config.monitor import MonitorSettings
 from streamcp.core import merge
-from streamcp.core.events import ascending
+from streamcp.core.events import ascending, order_by_group
 from streamcp.core.plan import Plan
 from streamcp.kafka_io.batches import Piece
 from streamcp.kafka_io.codecs import LARGEST_BATCH
@@ -76,7 +76,7 @@ class Router:
             for entry in samples.row_entries(name, meaning, rows):
                 yield from ((shard, entry) for shard in range(self._shards))
             return
-        order = np.argsort(homes, kind="stable")
+        order = order_by_group(homes, self._shards)
         ends = np.cumsum(np.bincount(homes)).tolist()
         for shard, (start, end) in enumerate(zip([0, *ends], ends, strict=False)):
             for entry in samples.row_entries(name, meaning, rows.take(order[start:end])):

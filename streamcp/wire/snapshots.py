@@ -137,7 +137,7 @@ def _columns(engine: Engine) -> Iterator[tuple[str, Table]]:
     for name in _TABLES:
         table = getattr(engine.tables, name)[: len(engine.tables.names)]
         for field in table.dtype.names:
-            # The largest values are rebuilt from the window.
+            # The largest values are rebuilt from the window, and padding holds nothing.
             if not field.startswith("top_") and field != "padding":
                 yield f"{name}.{field}", table[field]
 
