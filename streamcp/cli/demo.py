@@ -46,7 +46,9 @@ def run(args: argparse.Namespace) -> int:
         print(f"streamcp: {printable(note)}", file=sys.stderr)
     print("Starting the service on an embedded broker. The first run compiles it.", flush=True)
     from streamcp.demo import plain, session
+    from streamcp.service.memory import tune_memory
 
+    tune_memory()
     # The view tells of drift and breaches itself.
     logging.getLogger("streamcp.service.news").setLevel(logging.ERROR)
     signal.signal(signal.SIGTERM, signal.default_int_handler)

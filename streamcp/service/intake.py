@@ -60,15 +60,11 @@ class Intake:
         unread.closed.append((fetch.pieces(), fetch))
         self.lanes[fetch.topic_partition].caught_up = False
 
-    def share_out(self, now: int) -> None:
-        """Give the helper as many of the next pieces as it will take."""
-        self._helper.collect()
-        while self._helper.has_room() and (job := self._open_ahead(now)):
-            self._helper.send(job)
-
-    def read_a_piece(self, now: int) -> bool:
+    def read_a_piece(self, now: int, with_help: bool) -> bool:
         """Work on the partition that is furthest behind. False if none can be read now."""
         self._helper.collect()
+        while with_help and self._helper.has_room() and (ahead_job := self._open_ahead(now)):
+            self._helper.send(ahead_job)
         ahead = {
             TopicPartition(topic, partition)
             for topic, pacer in self.pacers.items()

@@ -9,6 +9,7 @@ from streamcp.errors import BrokerError
 from streamcp.kafka_io.batches import Fetch
 from streamcp.kafka_io.committed import first_offsets
 from streamcp.kafka_io.membership import Rebalancing
+from streamcp.service.backlog import Backlog
 from streamcp.service.cluster import Cluster
 from streamcp.service.intake import Intake
 from streamcp.service.replica import Replica
@@ -17,10 +18,6 @@ from streamcp.service.replica import Replica
 _STEP_ROWS = 300_000
 # The second stage goes first: the input waits while any shard is this many offsets behind.
 _SHARD_BACKLOG = 48
-# A smaller fetch that stops short of the end has met an open transaction.
-_FULL_FETCH = 2**18
-_FAR_BEHIND_BYTES = 32 * 2**20
-_BUSY_SECONDS = 1.0
 
 
 class Reading:
@@ -28,30 +25,18 @@ class Reading:
         self.intake = intake
         self.unapplied: list[Fetch] = []
         """Samples that have been fetched, and that their shards have not taken in."""
-        self.backlogged: dict[TopicPartition, int] = {}
-        """About how many bytes are left in each input partition whose last fetch was full."""
+        self.backlog = Backlog()
         self._replica, self._cluster, self._member = replica, cluster, cluster.member
         self._samples = replica.settings.topic("samples")
         # Transaction markers take up offsets too, so this runs ahead of a shard's own offset.
         self._fetched_to = {p: at for p, at in self.positions().items() if p not in intake.lanes}
-        self._had_backlog = False
-        self._busy_until = 0.0
         self._member.pause_only(cluster.held_back)
         for partition, offset in self.positions().items():
             self._member.consumer.seek(partition, offset)
 
-    @property
-    def busy(self) -> bool:
-        """Whether input has lately come faster than this process alone could read it."""
-        return bool(self.backlogged) or time.monotonic() < self._busy_until
-
-    @property
-    def far_behind(self) -> bool:
-        return sum(self.backlogged.values()) > _FAR_BEHIND_BYTES
-
     def end_step(self) -> None:
         if self.intake.unread:
-            self._busy_until = time.monotonic() + _BUSY_SECONDS
+            self.backlog.step_fell_short(time.monotonic())
         self._listen(time.time_ns())
 
     def take_input(self, seconds: float) -> bool:
@@ -61,12 +46,15 @@ class Reading:
             return False
         if any((self._member.lag(*at) or 0) > _SHARD_BACKLOG for at in self._fetched_to.items()):
             return self._fetch(seconds, set(intake.lanes))
-        if self.busy:
-            # Fetch and decode ahead, so that neither this process nor its helper waits.
-            if self._member.has_fetched and self.backlogged.keys() - intake.stocked:
-                self._fetch(0, intake.stocked)
-            intake.share_out(time.time_ns())
-        return intake.read_a_piece(time.time_ns()) or self._fetch(seconds, intake.stocked)
+        # Fetch and decode ahead, so that neither this process nor its helper waits.
+        if self._member.has_fetched and self.backlog.bytes_left.keys() - intake.stocked:
+            self._fetch(0, intake.stocked)
+        busy = self.backlog.is_busy(time.monotonic())
+        return intake.read_a_piece(time.time_ns(), busy) or self._fetch(seconds, intake.stocked)
+
+    def take_samples(self, seconds: float) -> bool:
+        """As `take_input`, but fetch before reading, so that samples come as soon as they can."""
+        return self._fetch(0, self.intake.stocked) or self.take_input(seconds)
 
     def apply(self) -> None:
         """The second stage."""
@@ -80,10 +68,8 @@ class Reading:
 
     def backlog_has_ended(self) -> bool:
         """True once, when the engines have taken in the last of a backlog."""
-        if self.backlogged or self.intake.unread or self._replica.waiting_rows:
-            return False
-        ended, self._had_backlog = self._had_backlog, False
-        return ended
+        in_hand = self.intake.unread or self._replica.waiting_rows
+        return not in_hand and self.backlog.has_just_ended()
 
     def lags(self) -> Iterable[tuple[TopicPartition, int]]:
         positions = self.positions() | self._fetched_to
@@ -112,12 +98,9 @@ class Reading:
                 self.unapplied.append(fetch)
                 continue
             self.intake.add(fetch)
-            self.backlogged.pop(partition, None)
-            left = self._member.lag(partition, fetch.next_fetch_offset)
-            if left and fetch.bytes_read >= _FULL_FETCH:
-                offsets = fetch.next_fetch_offset - fetch.first_offset
-                self.backlogged[partition] = left * fetch.bytes_read // offsets
-                self._had_backlog = True
+            offsets = fetch.next_fetch_offset - fetch.first_offset
+            left = self._member.lag(partition, fetch.next_fetch_offset) or 0
+            self.backlog.fetched(partition, fetch.bytes_read, offsets, left)
         self._listen(time.time_ns())
         return bool(fetches)
 

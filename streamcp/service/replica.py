@@ -12,7 +12,7 @@ from streamcp.metrics.board import Board
 from streamcp.service.directory import Directory
 from streamcp.service.news import News
 from streamcp.service.routing import Tally
-from streamcp.service.shard import Output
+from streamcp.service.shard import Output, Shard
 from streamcp.service.store import Held
 
 log = logging.getLogger(__name__)
@@ -37,13 +37,17 @@ class Replica:
         self._news = News(self.directory)
 
     @property
+    def shards(self) -> list[Shard]:
+        return [held.shard for held in self.held.values()]
+
+    @property
     def unsaved(self) -> list[int]:
         """The shards that may commit nothing until they commit a snapshot."""
         return [n for n, held in self.held.items() if self._snapshots and held.shard.must_snapshot]
 
     @property
     def waiting_rows(self) -> int:
-        return sum(held.shard.waiting_rows for held in self.held.values())
+        return sum(shard.waiting_rows for shard in self.shards)
 
     def snapshots_due(self) -> list[Held]:
         """Some that cannot wait, or else one, so that no step takes long."""
@@ -78,15 +82,14 @@ class Replica:
 
     def show(self, lags: Iterable[tuple[TopicPartition, int]], *, at_once: bool = False) -> None:
         """Bring /metrics up to date. Call it only when nothing is uncommitted."""
-        shards = [held.shard for held in self.held.values()]
-        engines = [(m.engine, shard.revision) for shard in shards for m in shard.active.values()]
+        engines = [(m.engine, s.revision) for s in self.shards for m in s.active.values()]
         self.board.show(engines, lags, self.waiting_rows, at_once)
 
     def now_ready(self, inputs: int) -> None:
         self.show((), at_once=True)
         self.board.now_ready()
         self.has_been_ready = True
-        monitors = [m for held in self.held.values() for m in held.shard.active.values()]
+        monitors = [monitor for shard in self.shards for monitor in shard.active.values()]
         groups = sum(len(monitor.engine.tables.names) for monitor in monitors)
         log.info(
             "ready: %d input partitions, %d shards, %d groups; metrics at http://%s/metrics",

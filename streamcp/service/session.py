@@ -39,6 +39,9 @@ class Session:
                 cluster.interrupt()
                 self._read()
                 self._commit()
+                if self._pressed():
+                    self._await_ticks()
+                    self._commit(pressed=True)
                 if cluster.check():
                     replica.board.progressed()
                 replica.show(self._reading.lags(), at_once=self._reading.backlog_has_ended())
@@ -57,18 +60,30 @@ class Session:
             self._commit()
         replica.now_ready(len(intake.lanes))
 
+    def _pressed(self) -> bool:
+        """Whether thresholds are due, and go before more input. Far behind, input comes first."""
+        return self._ticker.awaited(self._replica.shards) and not self._reading.backlog.is_large
+
+    def _await_ticks(self) -> None:
+        until, reading = time.monotonic() + _LONGEST_STEP, self._reading
+        reading.apply()
+        while self._pressed() and (left := until - time.monotonic()) > 0:
+            if not reading.take_samples(left):
+                break
+            reading.apply()
+
     def _read(self) -> None:
         """Work on what arrives, for at least the shortest step and at most the longest."""
         replica, reading, started = self._replica, self._reading, time.monotonic()
         settling = any(pacer.settling for pacer in reading.intake.pacers.values())
-        took_rows = any(held.shard.took_rows for held in replica.held.values())
+        took_rows = any(shard.took_rows for shard in replica.shards)
         unfinished = reading.unapplied or reading.positions() != self._committed
         soon = settling or took_rows or unfinished or replica.board.outdated
         until_tick = (self._ticker.next_due - time.time_ns()) / SECOND + 0.001
         wait_until = started + min(_SHORTEST_STEP if soon else _IDLE_STEP, until_tick)
         end = started + max(until_tick, _SHORTEST_STEP)
         # Long steps make the most of a transaction, and short ones get a threshold out soon.
-        longest = _LONGEST_STEP if reading.far_behind else _SHORTEST_STEP
+        longest = _LONGEST_STEP if reading.backlog.is_large else _SHORTEST_STEP
         self._note_removals()
         reading.apply()
         while time.monotonic() < end and reading.take_input(wait_until - time.monotonic()):
@@ -77,14 +92,13 @@ class Session:
             end = min(end, time.monotonic() + longest)
         reading.end_step()
 
-    def _commit(self) -> None:
+    def _commit(self, pressed: bool = False) -> None:
         replica, reading, now = self._replica, self._reading, time.time_ns()
         step = Step(replica.settings, self._cluster.threshold_partition)
         entries = reading.intake.entries(now)
         tallies = {name: router.tally() for name, router in reading.intake.routers.items()}
-        catching_up = bool(reading.backlogged) and any(t.accepted for t in tallies.values())
-        shards = [held.shard for held in replica.held.values()]
-        for number, tick in self._ticker.ticks(shards, now, catching_up):
+        catching_up = any(t.accepted for t in tallies.values()) and bool(reading.backlog.bytes_left)
+        for number, tick in self._ticker.ticks(replica.shards, now, catching_up):
             entries[number].append(samples.encode_entry(tick))
         step.add_entries(entries, now)
         for tally in tallies.values():
@@ -99,10 +113,10 @@ class Session:
         for number in unsaved:
             del positions[reading.log_of(number)]
         if positions and (step.records or positions != self._committed):
-            self._write(step, positions)
+            self._write(step, positions, pressed or self._pressed())
             replica.committed(tallies, outputs, positions)
 
-    def _write(self, step: Step, positions: dict[TopicPartition, int]) -> None:
+    def _write(self, step: Step, positions: dict[TopicPartition, int], pressed: bool) -> None:
         cluster, reading, held = self._cluster, self._reading, self._replica.held
         for p, offset in positions.items():
             is_input = p in reading.intake.lanes
@@ -110,7 +124,9 @@ class Session:
             step.offsets[p] = offset, note
         cluster.check_topic_ids()
         work = partial(commit, step, cluster.writer, cluster.member.generation())
-        hurry = self._replica.board.not_ready_because is None and reading.busy
+        # Reading meanwhile takes the GIL from the commit, and makes it several times as long.
+        busy = reading.backlog.is_busy(time.monotonic()) and not pressed
+        hurry = busy and self._replica.board.not_ready_because is None
         until = time.monotonic() + _LONGEST_STEP
 
         def read_on() -> bool:

@@ -24,6 +24,14 @@ class Ticker:
         self._sent: dict[int, int] = {}
         self._scheduled: dict[tuple[int, str], int] = {}
 
+    def awaited(self, shards: Iterable[Shard]) -> bool:
+        """Whether a tick on the schedule has been written, and its shard has yet to take it in."""
+        return any(
+            monitor.ticked_at < self._scheduled.get((shard.number, name), 0)
+            for shard in shards
+            for name, monitor in shard.active.items()
+        )
+
     def ticks(
         self, shards: Iterable[Shard], now: int, catching_up: bool = False
     ) -> Iterator[tuple[int, Tick]]:

@@ -41,4 +41,5 @@ class Lines:
         return self.text[self.starts[index] : self.ends[index]].tobytes()
 
     def __iter__(self) -> Iterator[bytes]:
-        return map(self.__getitem__, range(len(self)))
+        text, spans = self.text.tobytes(), (self.starts.tolist(), self.ends.tolist())
+        return iter([text[start:end] for start, end in zip(*spans, strict=True)])

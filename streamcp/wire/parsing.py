@@ -109,8 +109,7 @@ class Parser:
 
     def _one_by_one(self, values: Lines) -> Parsed:
         rejections: list[Rejection] = []
-        text, spans = values.text.tobytes(), (values.starts.tolist(), values.ends.tolist())
-        messages = [text[start:end] for start, end in zip(*spans, strict=True)]
+        messages = list(values)
         for message in np.flatnonzero(values.ends - values.starts > self._largest).tolist():
             size, messages[message] = len(messages[message]), b"[]"
             detail = f"{size:,} bytes, and limits.message_bytes is {self._largest:,}"

@@ -189,6 +189,20 @@ def test_groups_expire_only_once_their_owner_has_had_time_to_read_a_backlog():
         assert bool(seen(shard)) == kept
 
 
+def test_a_scheduled_tick_is_awaited_until_its_shard_takes_it_in():
+    followed = plan(recalibrate={"every": "1m"})
+    shard = started(followed)
+    run(shard, random_log(followed, 0))
+    now = START + 86_400 * SECOND
+    ticker = Ticker(START)
+    assert not ticker.awaited([shard])
+    [(_, tick)] = ticker.ticks([shard], now)
+    shard.apply(RECORDS, record(now - 1, samples.Tick([])))
+    assert tick.due == ["m"] and ticker.awaited([shard])
+    shard.apply(RECORDS + 1, record(now, tick))
+    assert not ticker.awaited([shard])
+
+
 def test_a_newer_format_or_a_broken_snapshot_is_refused_by_name():
     shard = started(plan())
     with pytest.raises(InputError, match="samples topic holds format 99"):
