@@ -68,8 +68,11 @@ class Tables:
         series = self.series[: len(incoming), column]
         # The slack is what makes sliding cheap: a buffer is moved down once per eighth of it.
         wanted = np.minimum(series["count"] + incoming, limit + 1) * 9 // 8 + 2
+        full = (limit + 1) * 9 // 8 + 2
         for slot in np.flatnonzero((wanted > series["capacity"]) & (incoming > 0)).tolist():
-            capacity = min(max(2 * int(wanted[slot]), 32), (limit + 1) * 9 // 8 + 2)
+            # Halves and quarters of the full size, so that two freed buffers fit a larger.
+            halvings = (full // max(int(wanted[slot]), 32)).bit_length() - 1
+            capacity = full >> max(halvings, 0)
             self.store(slot, column, *self.read(slot, column), capacity, alpha)
 
     def read(self, slot: int, column: int) -> tuple[Ints, Floats]:

@@ -15,7 +15,7 @@ from streamcp.service.intake import Intake
 from streamcp.service.replica import Replica
 
 # A step's rows are copied several times over, which is most of a replica's memory in a backlog.
-_STEP_ROWS = 300_000
+_STEP_ROWS = 250_000
 # The second stage goes first: the input waits while any shard is this many offsets behind.
 _SHARD_BACKLOG = 48
 

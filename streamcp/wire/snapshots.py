@@ -108,10 +108,19 @@ def revive(state: MonitorState, engine: Engine, merge: Merge) -> None:
 
 def encode(snapshot: Snapshot) -> list[bytes]:
     """The values of the chunks. The key of each is its index, in decimal."""
-    body = memoryview(lz4.frame.compress(msgspec.msgpack.encode(snapshot), content_checksum=True))
+    next_offset, body = snapshot.next_offset, memoryview(msgspec.msgpack.encode(snapshot))
+    # A copy is as large as the shard, so no more than two are held at once.
+    del snapshot
     starts = range(0, len(body), LARGEST_VALUE)
-    header = _HEADER.pack(FORMAT, len(starts), snapshot.next_offset)
-    return [header + body[start : start + LARGEST_VALUE] for start in starts]
+    header = _HEADER.pack(FORMAT, len(starts), next_offset)
+    frame = lz4.frame.LZ4FrameCompressor(content_checksum=True, auto_flush=True)
+    opening = frame.begin(len(body))
+    chunks = [
+        header + (b"" if at else opening) + frame.compress(body[at : at + LARGEST_VALUE])
+        for at in starts
+    ]
+    chunks[-1] += frame.flush()
+    return chunks
 
 
 def decode(chunks: Mapping[bytes, bytes]) -> Snapshot:
