@@ -6,6 +6,7 @@ and the caller commits what it has and then joins, patiently, in one call.
 """
 
 import itertools
+import time
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
@@ -24,6 +25,7 @@ _DEFAULTS = {
     "metadata_max_age_ms": 30_000,
 }
 _LONGEST_WAIT_MS = 3_600_000
+_LOOKUP_SECONDS = 0.1
 
 
 class Rebalancing(Exception):
@@ -65,6 +67,7 @@ class Member:
         self._coordinator = self.consumer._coordinator
         self._join = self._coordinator.ensure_active_group
         self._coordinator.ensure_active_group = _refuse
+        _pace_lookups(self._coordinator)
         self.consumer.subscribe(list(topics))
 
     @property
@@ -127,6 +130,20 @@ class Member:
 
     def close(self) -> None:
         self.consumer.close(autocommit=False, timeout_ms=2000)
+
+
+def _pace_lookups(coordinator: Any) -> None:
+    """Until Kafka replaces a dead coordinator it names that one, and the library asks again."""
+    look_up, allowed_at = coordinator._send_group_coordinator_request, 0.0
+
+    async def paced() -> Any:
+        nonlocal allowed_at
+        if (early := allowed_at - time.monotonic()) > 0:
+            await coordinator._net.sleep(early)
+        allowed_at = time.monotonic() + _LOOKUP_SECONDS
+        return await look_up()
+
+    coordinator._send_group_coordinator_request = paced
 
 
 def _refuse(timeout_ms: float | None = None) -> NoReturn:

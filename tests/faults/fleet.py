@@ -1,23 +1,26 @@
 """The replicas under test, and the ways to hurt them."""
 
+import contextlib
+import itertools
+import os
 import signal
 import time
-from contextlib import contextmanager
 
 import yaml
 
 from tests.faults.traffic import GROUPS
-from tests.support.service import Service
+from tests.support.service import Service, children
 
 
 class Fleet:
-    def __init__(self, config, command):
+    def __init__(self, config, commands):
+        """New replicas run each of the commands in turn."""
         self.replicas = []
         self.gone = []
-        self._config, self._command = config, command
+        self._config, self._commands = config, itertools.cycle(commands)
 
     def add(self):
-        self.replicas.append(Service(self._config, command=self._command).start())
+        self.replicas.append(Service(self._config, command=next(self._commands)).start())
 
     def remove(self, replica):
         """By SIGTERM, which must end it in good order."""
@@ -27,6 +30,14 @@ class Fleet:
     def crash(self, replica):
         self.check_alive()
         replica.kill()
+
+    def crash_helpers(self):
+        """Returns how many there were."""
+        helpers = [pid for replica in self.replicas for pid in children(replica.process.pid)]
+        for pid in helpers:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        return len(helpers)
 
     def replace(self, replica):
         """Crash it for good, as when a pod is rescheduled: the others must wait out its session."""
@@ -43,7 +54,7 @@ class Fleet:
         self.crash(replica)
         return page[0] != 200
 
-    @contextmanager
+    @contextlib.contextmanager
     def frozen(self, replica):
         replica.process.send_signal(signal.SIGSTOP)
         self.replicas.remove(replica)

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import random
 import sys
 import time
@@ -22,7 +23,7 @@ from tests.support.broker import Broker
 from tests.support.service import STREAMCP, run_command
 
 NAME, TOPIC, REPLICAS, ALPHA = "faults", "scores", 3, 0.05
-FAULTS = ("kills", "scaling", "freezes", "broker_crashes", "compaction")
+FAULTS = ("helper_kills", "kills", "scaling", "freezes", "broker_crashes", "compaction")
 _EAGER_CLEANING = {"segment.ms": 100, "delete.retention.ms": 0, "min.cleanable.dirty.ratio": 0}
 
 
@@ -67,8 +68,11 @@ class Suite:
         }
         kafka = {"bootstrap_servers": self.servers, **size.kafka}
         self.config = {"name": NAME, "kafka": kafka, "monitors": {"m": monitor}}
-        command = [sys.executable, "-m", "tests.faults.sabotage"] if sabotaged else STREAMCP
-        self.fleet = stack.enter_context(closing(Fleet(self.config, command)))
+        hurried, broken = (
+            [sys.executable, "-m", f"tests.faults.{m}"] for m in ("hurried", "sabotage")
+        )
+        commands = [broken] if sabotaged else [STREAMCP, hurried]
+        self.fleet = stack.enter_context(closing(Fleet(self.config, commands)))
         self.traffic = stack.enter_context(closing(Traffic(self.servers, TOPIC, seed)))
         self._published = {}
         self.traffic.introduce_groups()
@@ -81,6 +85,15 @@ class Suite:
 
     def say(self, text):
         print(f"{time.monotonic() - self._started:5.0f} s  {text}", flush=True)
+
+    def helper_kills(self):
+        # Long enough for a helper to have done some of the work.
+        time.sleep(3)
+        self._await_progress()
+        killed = self.fleet.crash_helpers()
+        assert killed or len(os.sched_getaffinity(0)) < 2, "no replica has a helper"
+        self._await_progress()
+        return f"helper processes killed: {killed}"
 
     def kills(self):
         fleet, chance, kills, restoring = self.fleet, self._random, 0, 0
