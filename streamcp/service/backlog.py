@@ -5,7 +5,8 @@ from kafka import TopicPartition
 # A smaller fetch that stops short of the end has met an open transaction.
 _FULL_FETCH = 2**18
 _FAR_BEHIND_BYTES = 32 * 2**20
-_BUSY_SECONDS = 1.0
+# Even under a light load, a step can end between a fetch and its reading.
+_BUSY_BYTES, _BUSY_SECONDS = 2 * 2**20, 1.0
 
 
 class Backlog:
@@ -31,8 +32,9 @@ class Backlog:
             self.bytes_left[partition] = left * size // offsets
             self._unreported = True
 
-    def step_fell_short(self, now: float) -> None:
-        self._busy_until = now + _BUSY_SECONDS
+    def step_ended(self, unread_bytes: int, now: float) -> None:
+        if unread_bytes >= _BUSY_BYTES:
+            self._busy_until = now + _BUSY_SECONDS
 
     def has_just_ended(self) -> bool:
         """True once for each backlog."""

@@ -49,6 +49,12 @@ class Intake:
         return set(self._unread)
 
     @property
+    def unread_bytes(self) -> int:
+        """Roughly: a fetch counts in full until its last piece is opened."""
+        fetches = (fetch for unread in self._unread.values() for _, fetch in unread.closed)
+        return self._opened_bytes + sum(fetch.bytes_read for fetch in fetches)
+
+    @property
     def stocked(self) -> set[TopicPartition]:
         """Those with enough waiting that they need not be fetched yet."""
         waiting = {partition: len(unread.closed) for partition, unread in self._unread.items()}

@@ -35,8 +35,7 @@ class Reading:
             self._member.consumer.seek(partition, offset)
 
     def end_step(self) -> None:
-        if self.intake.unread:
-            self.backlog.step_fell_short(time.monotonic())
+        self.backlog.step_ended(self.intake.unread_bytes, time.monotonic())
         self._listen(time.time_ns())
 
     def take_input(self, seconds: float) -> bool:

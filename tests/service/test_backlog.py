@@ -28,7 +28,9 @@ def test_the_end_of_a_backlog_is_told_once():
     assert [backlog.has_just_ended() for _ in range(2)] == [True, False]
 
 
-def test_a_step_that_leaves_input_unread_makes_it_busy_for_a_while():
+def test_only_a_step_that_leaves_much_unread_makes_it_busy_for_a_while():
     backlog = Backlog()
-    backlog.step_fell_short(100)
+    backlog.step_ended(MB // 10, 100)
+    assert not backlog.is_busy(100)
+    backlog.step_ended(5 * MB, 100)
     assert backlog.is_busy(100.5) and not backlog.is_busy(102)
