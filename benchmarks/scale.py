@@ -21,10 +21,14 @@ from tests.support.service import Service
 def restore(broker):
     """1,000 groups with full windows of 10,000."""
     stream = Stream(11_000_000, groups=1000)
-    with closing(Service(config(broker, stream.fill(broker), stream))) as service:
-        yield figure(
-            "1,000 full windows, peak while filling", drain(service, stream.valid).peak_mb, "MB"
-        )
+    topic, peaks = stream.fill(broker), []
+    for _ in range(4):
+        with closing(Service(config(broker, topic, stream))) as service:
+            peaks.append(drain(service, stream.valid).peak_mb)
+    with closing(Service(config(broker, topic, stream))) as service:
+        peaks.append(drain(service, stream.valid).peak_mb)
+        yield figure("1,000 full windows, peak while filling", statistics.median(peaks), "MB")
+        yield figure("1,000 full windows, highest of those peaks", max(peaks), "MB")
         assert processes.total(service.get("/metrics")[1], "window_samples") == 10**7
         costs = []
         for _ in range(3):
@@ -49,7 +53,7 @@ def restore(broker):
 
 
 def soak(broker):
-    """50 million events in 100 groups, sent five million at a time."""
+    """200 million events in 100 groups, sent a million at a time."""
     topic = broker.create_topic(
         "soak", PARTITIONS, {"retention.bytes": str(2**26), "segment.bytes": str(2**25)}
     )
@@ -59,7 +63,7 @@ def soak(broker):
         Service(settings) as service,
         closing(clients.producer(settings["kafka"], batch_size=1)) as producer,
     ):
-        while sent < 50_000_000:
+        while sent < 200_000_000:
             for i in range(100):
                 rows = zip(
                     random.random(10_000).tolist(),
@@ -72,7 +76,7 @@ def soak(broker):
                 producer.send(topic, b"[%b]" % events, partition=i % PARTITIONS)
             sent += 1_000_000
             service.wait_until(lambda: processes.counted(service) == sent, 300)
-            if sent % 10_000_000 == 0:
+            if sent % 25_000_000 == 0:
                 at = f"soak, after {sent // 10**6} million events"
                 yield figure(f"{at}, memory", processes.usage(service.process.pid)[1], "MB")
                 time.sleep(10)

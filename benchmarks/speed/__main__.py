@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import processes
-from benchmarks.speed import interfaces, offline, service
+from benchmarks.speed import interfaces, latency, offline, service
 from streamcp.service.warm import compile_loops
 from tests.support.broker import Broker
 
@@ -42,7 +42,7 @@ def main():
                     elif name == "start-up":
                         figures += interfaces.start_up(broker, folder, args.runs)
                     elif name == "latency":
-                        figures += interfaces.latency(broker, load)
+                        figures += latency.measure(broker, load, args.runs)
                     else:
                         races.append(
                             service.measure(broker, *service.cases(args.scale)[name], args.runs)

@@ -1,17 +1,14 @@
-"""Start-up, latency and the other commands: figures that have no peer."""
+"""Start-up, the other commands and the Python API: figures that have no peer."""
 
 import json
 import statistics
 import sys
-import threading
 import time
 import timeit
 from contextlib import closing
 from functools import partial
 
 import numpy as np
-from kafka.protocol.producer import ProduceRequest
-from kafka.record.default_records import DefaultRecordBatchBuilder
 
 import streamcp
 from benchmarks import processes
@@ -19,10 +16,7 @@ from benchmarks.speed.offline import write_file
 from benchmarks.speed.results import figure
 from benchmarks.speed.service import config
 from benchmarks.streams import PARTITIONS, Stream
-from streamcp.kafka_io import clients
 from tests.support.service import STREAMCP, Service
-
-_EVENT = b'{"score": %.9f, "label": 0, "country": "%b", "model": "card-fraud-7"}'
 
 
 def commands(broker, folder, runs):
@@ -71,83 +65,6 @@ def start_up(broker, folder, runs):
                 seconds.append((ready, time.perf_counter() - started))
         for what, median in zip(("ready", "first events"), np.median(seconds, 0), strict=True):
             yield figure(f"{case}: {what}", median, "s")
-
-
-def latency(broker, load, seconds=30):
-    """From sending a label to a client holding a threshold that counts it, under `load` events/s.
-
-    Probes are a group of their own in the loaded monitor, so `n` says which have been counted.
-    """
-    configs = {"message.timestamp.type": "LogAppendTime"}
-    topic = broker.create_topic(f"bench-latency-{time.time_ns()}", PARTITIONS, configs)
-    scores = np.random.default_rng(0).random((PARTITIONS, 800))
-    lines = [[_EVENT % (s, b"g%d" % (i % 16)) for i, s in enumerate(row)] for row in scores]
-    lines[0][0] = _EVENT % (0.5, b"probe")
-    sent, held, done = [], [], threading.Event()
-
-    def send():
-        # The same request again and again, since a producer at this rate would take a whole core.
-        request, started = _produce_request(topic, lines), time.monotonic()
-        with closing(clients.admin({"bootstrap_servers": broker.servers})) as admin:
-
-            async def produce():
-                await admin._manager.send(request, node_id=1)
-
-            while not done.wait(
-                max(0, started + len(sent) * scores.size / load - time.monotonic())
-            ):
-                sent.append(time.monotonic())
-                admin._manager.run(produce)
-
-    with Service(config(broker, topic, Stream(0), recalibrate={"every": "1s"})) as service:
-        service.wait_ready()
-        with streamcp.Client.from_config(service.config_path, "bench", fallback=1.0) as client:
-            threading.Thread(target=send, daemon=True).start()
-            end = time.monotonic() + seconds
-            while time.monotonic() < end:
-                time.sleep(0.002)
-                if probe := client.thresholds().get("probe"):
-                    held += [time.monotonic()] * (probe.n - len(held))
-            done.set()
-            yield figure(
-                "load during the latency test", len(sent) * scores.size / seconds, "events/s"
-            )
-            delays = np.subtract(held, sent[: len(held)])
-            yield figure("label to client, period 1 s, median", np.median(delays), "s")
-            yield figure("label to client, period 1 s, p99", np.quantile(delays, 0.99), "s")
-            yield from _client(client)
-
-
-def _produce_request(topic, lines):
-    """One batch for each partition, with one event in each message."""
-    batches, data = [], ProduceRequest.TopicProduceData
-    for index, values in enumerate(lines):
-        builder = DefaultRecordBatchBuilder(2, 0, False, -1, -1, -1, 2**30)
-        for offset, value in enumerate(values):
-            builder.append(offset, 0, None, value, [])
-        batches.append(data.PartitionProduceData(index=index, records=bytes(builder.build())))
-    return ProduceRequest(
-        transactional_id=None,
-        acks=1,
-        timeout_ms=30_000,
-        topic_data=[data(name=topic, partition_data=batches)],
-        max_version=9,
-    )
-
-
-def _client(client):
-    scores = np.random.default_rng(0).random(10**6)
-    groups = np.array([f"g{i}" for i in range(16)])[np.arange(10**6) % 16]
-    decision = client.decide(0.5, "g1")
-    for case, statement, calls, each in (
-        ("client.is_alarm", "client.is_alarm(0.5, 'g1')", 10**6, 1),
-        ("client.report", "client.report(decision)", 20_000, 1),
-        ("client.alarms, one group", "client.alarms(scores, 'g1')", 10, len(scores)),
-        ("client.alarms, mixed groups", "client.alarms(scores, groups=groups)", 1, len(scores)),
-    ):
-        names = {"client": client, "scores": scores, "groups": groups, "decision": decision}
-        seconds = statistics.median(timeit.repeat(statement, number=calls, repeat=3, globals=names))
-        yield figure(case, seconds / calls / each * 1e9, "ns a score")
 
 
 def python_api():

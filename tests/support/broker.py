@@ -110,6 +110,10 @@ class Broker:
     def __exit__(self, *_):
         self.close()
 
+    @property
+    def pid(self):
+        return self._process.pid
+
     def address(self, listener):
         """host:port of a listener."""
         return f"{HOST}:{self.ports[listener]}"
