@@ -1,6 +1,6 @@
 """Writing a step's records and offsets, all or nothing."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from kafka import OffsetAndMetadata, TopicPartition, errors
@@ -47,7 +47,7 @@ class Writer:
     def begin(self) -> None:
         self._producer.begin_transaction()
 
-    def write(self, records: Sequence[Outgoing]) -> list[Any]:
+    def write(self, records: Iterable[Outgoing]) -> list[Any]:
         """Send the records, and wait until each is stored. Returns their futures."""
         send = self._producer.send
         futures = [send(r.topic, r.value, r.key, r.headers, r.partition) for r in records]

@@ -1,5 +1,6 @@
 """What one step writes, and the order that makes it count exactly once."""
 
+from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,7 +23,7 @@ class Step:
     settings: Settings
     threshold_partition: int | None
     """0 if that is the only one, which spares hashing each key."""
-    records: list[Outgoing] = field(default_factory=list)
+    records: deque[Outgoing] = field(default_factory=deque)
     offsets: dict[TopicPartition, tuple[int, str]] = field(default_factory=dict)
     snapshots: dict[int, int] = field(default_factory=dict)
     """For each shard that is saved, the index in `records` of its first chunk."""
@@ -71,7 +72,8 @@ def commit(step: Step, writer: Writer, generation: Any) -> None:
     if not step.offsets:
         raise AssertionError("a transaction without offsets would not be fenced")
     writer.begin()
-    stored = writer.write(step.records)
+    # The producer copies each record, so ours can go at once.
+    stored = writer.write(step.records.popleft() for _ in range(len(step.records)))
     for number, first_chunk in step.snapshots.items():
         partition = TopicPartition(step.settings.topic("samples"), number)
         step.offsets[partition] = step.offsets[partition][0], str(stored[first_chunk].get().offset)
