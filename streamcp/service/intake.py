@@ -13,7 +13,7 @@ from streamcp.service.routing import Router
 from streamcp.wire import samples
 from streamcp.wire.decoder import Decoded
 
-_MOST_OPENED_BYTES, _MANY_FETCHES = 18 * 2**20, 8
+_MOST_OPENED_BYTES, _MANY_FETCHES = 18 * 2**20, 16
 # A helper that takes longer over a piece has stalled.
 _HELPER_SECONDS = 0.25
 
