@@ -91,7 +91,8 @@ class Suite:
         time.sleep(3)
         self._await_progress()
         killed = self.fleet.crash_helpers()
-        assert killed or len(os.sched_getaffinity(0)) < 2, "no replica has a helper"
+        can_have_one = sys.platform == "linux" and len(os.sched_getaffinity(0)) > 1
+        assert killed or not can_have_one, "no replica has a helper"
         self._await_progress()
         return f"helper processes killed: {killed}"
 
