@@ -66,9 +66,8 @@ class Tables:
     def reserve(self, column: int, incoming: Ints, limit: int, alpha: float) -> None:
         """Make room in each group's series for its `incoming` entries, up to a limit."""
         series = self.series[: len(incoming), column]
-        # The slack is what makes sliding cheap: a buffer is moved down once per eighth of it.
-        wanted = np.minimum(series["count"] + incoming, limit + 1) * 9 // 8 + 2
-        full = (limit + 1) * 9 // 8 + 2
+        full = _with_slack(limit + 1)
+        wanted = np.minimum(_with_slack(series["count"] + incoming), full)
         for slot in np.flatnonzero((wanted > series["capacity"]) & (incoming > 0)).tolist():
             # Halves and quarters of the full size, so that two freed buffers fit a larger.
             halvings = (full // max(int(wanted[slot]), 32)).bit_length() - 1
@@ -104,6 +103,11 @@ class Tables:
             as_bytes = [table.view(np.uint8).reshape(len(table), -1) for table in (old, new)]
             as_bytes[1][: len(slots)] = as_bytes[0][slots]
             setattr(self, name, new)
+
+
+def _with_slack(entries: Any) -> Any:
+    """The slack is what makes sliding cheap: a buffer is moved down once per eighth of it."""
+    return entries * 9 // 8 + 2
 
 
 def _aligned_zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Table:

@@ -111,11 +111,11 @@ class Reading:
             at_end = self._member.lag(partition, lane.next_offset) == 0
             lane.caught_up = at_end and partition not in paused
         # Every shard is told of every partition's progress, so any one will do.
-        held = next(iter(self._replica.held.values()), None)
+        shard = next(iter(self._replica.shards), None)
         for pacer in self.intake.pacers.values():
-            if held is None:
+            if shard is None:
                 pacer.hear_nothing(now)
-            elif (known := held.shard.inputs.get(pacer.topic)) and known.topic_id == pacer.topic_id:
+            elif (known := shard.inputs.get(pacer.topic)) and known.topic_id == pacer.topic_id:
                 pacer.hear(known.places.values(), now)
 
     def _step_over_gaps(self, offsets: dict[TopicPartition, int]) -> None:

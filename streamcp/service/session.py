@@ -101,7 +101,7 @@ class Session:
         for number, tick in self._ticker.ticks(replica.shards, now, catching_up):
             entries[number].append(samples.encode_entry(tick))
         step.add_entries(entries, now)
-        del entries
+        del entries  # The step has copies, and these would be held through the commit.
         for tally in tallies.values():
             step.add_dead_letters(tally)
         for held in replica.snapshots_due():
