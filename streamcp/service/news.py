@@ -69,7 +69,9 @@ class News:
         for now in output.thresholds:
             key = now.monitor, now.group
             published = self._directory.get(*key)
-            if now.status != self._statuses.get(key, published and published.status):
+            # The follower may have read this very threshold already.
+            earlier = published.status if published and published.version < now.version else None
+            if now.status != self._statuses.get(key, earlier):
                 fields = {"monitor": now.monitor, "group": now.group, "event": now.status}
                 yield logging.INFO, _stated(now), dict(fields)
             self._statuses[key] = now.status
